@@ -1,0 +1,65 @@
+"""The ways in which a program fails, each with its proof attached."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+
+class Infeasible(ValueError):
+    """No point meets the constraints.
+
+    Attributes
+    ----------
+    ray : mapping of str to ndarray
+        Checked multipliers, by name, that add the conflicting constraints up to a contradiction.
+    """
+
+    def __init__(self, message: str, ray: Mapping[str, np.ndarray] | None = None) -> None:
+        super().__init__(message)
+        self.ray = dict(ray or {})
+
+
+class NotSeparable(Infeasible):
+    """No hard margin exists, because the classes' convex hulls meet in the feature space.
+
+    Attributes
+    ----------
+    witness : ndarray
+        One weight a row, summing to 1 in each class. Both classes' weighted means are one point.
+    """
+
+    def __init__(self, message: str, witness: np.ndarray | None = None) -> None:
+        super().__init__(message, None if witness is None else {"margin": witness})
+        self.witness = witness
+
+
+class Unbounded(ValueError):
+    """The objective improves for ever along some direction, so no optimum is attained.
+
+    Attributes
+    ----------
+    ray : mapping of str to ndarray
+        The checked direction, by variable.
+    """
+
+    def __init__(self, message: str, ray: Mapping[str, np.ndarray] | None = None) -> None:
+        super().__init__(message)
+        self.ray = dict(ray or {})
+
+
+class NotPositiveSemidefinite(ValueError):
+    """The kernel has no feature space on these points, so the program is not convex.
+
+    Attributes
+    ----------
+    min_eigenvalue : float
+        The Gram matrix's most negative eigenvalue.
+    """
+
+    def __init__(self, message: str, min_eigenvalue: float = float("nan")) -> None:
+        super().__init__(message)
+        self.min_eigenvalue = min_eigenvalue
+
+
+class CertificateWarning(UserWarning):
+    """An answer was returned whose certificate does not hold."""
