@@ -1,0 +1,58 @@
+"""Exact removal of repeated rows."""
+
+import numpy as np
+
+from kernelopt.arrays import Points, same_points
+
+
+def distinct_rows(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    """Find where each distinct row first occurs, so that points[first][inverse] == points.
+
+    Returns
+    -------
+    first : ndarray of int
+        Ascending row numbers.
+    inverse : ndarray of int
+        For each row, its position in `first`.
+
+    Examples
+    --------
+    >>> distinct_rows(np.array([[5.0], [2.0], [5.0]]))
+    (array([0, 1]), array([0, 1, 0]))
+    """
+    rows = np.arange(points.shape[0])
+    original = rows.copy()
+    pending, keys = rows, _hashes(points)
+    # Equal rows have equal hashes. Rows that only share a hash go round again among themselves.
+    while pending.size:
+        _, leaders, group = np.unique(keys[pending], return_index=True, return_inverse=True)
+        original[pending] = pending[leaders[group]]
+        pending = pending[original[pending] != pending]
+        A, B = points[pending], points[original[pending]]
+        pending = pending[:0] if same_points(A, B) else pending[(A != B).sum(axis=1) > 0]
+    is_first = original == rows
+    return rows[is_first], (np.cumsum(is_first) - 1)[original]
+
+
+def _hashes(points: Points) -> np.ndarray:
+    """A weighted sum of each row's bits, modulo 2⁶⁴, which no order of adding can change."""
+    if isinstance(points, np.ndarray):
+        return np.einsum("ij,j->i", _bits(points), _weights(np.arange(points.shape[1])))
+    totals = np.zeros(points.nnz + 1, dtype=np.uint64)
+    np.cumsum(_bits(points.data) * _weights(points.indices), out=totals[1:])
+    return np.diff(totals[points.indptr])
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # adding 0 turns -0 into 0
+    # Round numbers end in zero bits, and a product modulo 2⁶⁴ would keep little of the rest.
+    return bits.byteswap(inplace=True)
+
+
+def _weights(columns: np.ndarray) -> np.ndarray:
+    """A scrambled odd number for each column."""
+    mixed = columns.astype(np.uint64) + np.uint64(1)
+    for _ in range(2):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed | np.uint64(1)

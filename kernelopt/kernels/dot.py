@@ -1,0 +1,107 @@
+"""Kernels that are functions of the inner product x·z."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from kernelopt.arrays import Points, as_number
+from kernelopt.kernels.builtin import BuiltIn, as_degree
+from kernelopt.kernels.tiles import Tiles, inner_products, squared_norms, whole_power
+
+
+class DotProduct(BuiltIn):
+    """k(x, z) = g(x·z)."""
+
+    @abstractmethod
+    def _profile(self, products: np.ndarray) -> np.ndarray:
+        """g of each entry, in place."""
+
+    def _formula(self, X: Points, Z: Points, rough: bool) -> Tiles:
+        return inner_products(X, Z).then(self._profile)
+
+    def _diagonal(self, X: Points) -> np.ndarray:
+        return self._profile(squared_norms(X))
+
+
+class Linear(DotProduct):
+    """k(x, z) = x·z, whose features are the points themselves.
+
+    Examples
+    --------
+    >>> Linear()([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
+
+    explicit = True
+
+    def features(self, points: Points) -> Points:
+        """φ(x) = x."""
+        return points if isinstance(points, Points) else self.points(points)
+
+    def _profile(self, products: np.ndarray) -> np.ndarray:
+        return products
+
+
+class Polynomial(DotProduct):
+    """k(x, z) = (scale·x·z + c)^degree.
+
+    Parameters
+    ----------
+    degree : int, default 2
+        A non-negative whole number.
+    c : float, default 1
+        Non-negative: with c < 0 the formula is no kernel.
+    scale : float, default 1
+        Non-negative.
+
+    Examples
+    --------
+    >>> Polynomial(degree=2, c=1)([[1, 2]], [[3, 4]])
+    array([[144.]])
+    """
+
+    degree: int
+    c: float
+    scale: float
+
+    def __init__(self, degree: int = 2, c: float = 1, scale: float = 1) -> None:
+        self._store(
+            degree=as_degree(degree, "degree"), c=as_number(c, "c"), scale=as_number(scale, "scale")
+        )
+
+    def _profile(self, products: np.ndarray) -> np.ndarray:
+        products *= self.scale
+        products += self.c
+        return whole_power(products, self.degree)
+
+
+class Sigmoid(DotProduct):
+    """k(x, z) = tanh(scale·x·z + c), which on most data is not positive semidefinite.
+
+    A program checks it on its own points, and refuses it if it fails. ``Nystroem(kernel, X)``
+    is the repair.
+
+    Parameters
+    ----------
+    scale : float, default 1
+    c : float, default 0
+
+    Examples
+    --------
+    >>> Sigmoid().check([[1], [2]]).psd
+    False
+    """
+
+    trusted = False
+    scale: float
+    c: float
+
+    def __init__(self, scale: float = 1, c: float = 0) -> None:
+        self._store(
+            scale=as_number(scale, "scale", minimum=-np.inf), c=as_number(c, "c", minimum=-np.inf)
+        )
+
+    def _profile(self, products: np.ndarray) -> np.ndarray:
+        products *= self.scale
+        products += self.c
+        return np.tanh(products, out=products)

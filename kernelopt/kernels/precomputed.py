@@ -1,0 +1,78 @@
+"""A kernel that is given as a table."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelopt.arrays import Points, as_floats, dense
+from kernelopt.kernels.builtin import BuiltIn
+from kernelopt.kernels.psd import EPS
+from kernelopt.kernels.tiles import Tiles
+
+
+class Precomputed(BuiltIn):
+    """k(i, j) = K[i, j]: the points are row numbers.
+
+    Parameters
+    ----------
+    K : array of shape (n, n)
+        The Gram matrix of every point that will be trained on or predicted. It is checked for
+        symmetry and positive semidefiniteness on the rows that a program uses, to the rounding
+        level of float32 if it is given in float32.
+
+    Examples
+    --------
+    >>> k = Precomputed([[2, 1, 0], [1, 2, 1], [0, 1, 2]])
+    >>> k([2], [0, 1])
+    array([[0., 1.]])
+    """
+
+    trusted = False
+    _symmetric = False
+    K: np.ndarray
+    _precision: float
+
+    def __init__(self, K: Any) -> None:
+        table = as_floats(K, "K")
+        if table.ndim != 2 or not 0 < table.shape[0] == table.shape[1]:
+            raise ValueError(
+                f"K must be a square matrix and not empty, but has shape {table.shape}"
+            )
+        given = K.dtype if hasattr(K, "dtype") else np.asarray(K).dtype
+        precision = float(np.finfo(np.float32).eps) if given == np.float32 else EPS
+        self._store(K=table, _precision=precision)
+
+    def points(self, X: Any, name: str = "X") -> Points:
+        """Check that X holds row numbers, flat or as a column, and return them as a column."""
+        numbers = as_floats(X, name)
+        if numbers.shape not in ((numbers.size,), (numbers.size, 1)) or numbers.size == 0:
+            raise ValueError(
+                f"{name} must hold row numbers of the precomputed matrix, flat or as one column "
+                f"and not empty, but has shape {numbers.shape}"
+            )
+        if np.asarray(X).dtype == bool:
+            raise TypeError(f"{name} must hold row numbers, not a mask; use np.flatnonzero({name})")
+        wrong = (numbers < 0) | (numbers >= len(self.K)) | (numbers != np.floor(numbers))
+        if wrong.any():
+            raise ValueError(
+                f"{name} must hold whole row numbers from 0 to {len(self.K) - 1}, "
+                f"not {numbers[wrong][0]:g}"
+            )
+        return numbers.reshape(-1, 1)
+
+    def _arguments(self) -> dict[str, Any]:
+        # A kernel rebuilt from these must keep float32's tolerance.
+        return {"K": self.K if self._precision == EPS else self.K.astype(np.float32)}
+
+    def _formula(self, X: Points, Z: Points, rough: bool) -> Tiles:
+        return Tiles(_row_numbers(X), _row_numbers(Z), lambda i, j: self.K[i[:, None], j])
+
+    def _diagonal(self, X: Points) -> np.ndarray:
+        return self.K.diagonal()[_row_numbers(X)]
+
+    def _table_precision(self) -> float:
+        return self._precision
+
+
+def _row_numbers(X: Points) -> np.ndarray:
+    return dense(X)[:, 0].astype(np.intp)

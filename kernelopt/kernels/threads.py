@@ -1,0 +1,106 @@
+"""Loops on all cores, with BLAS held to one thread so that the two do not compete."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_lock = threading.Lock()
+_holders: list[int] = []  # a thread's id, once for each context that it is inside
+_outside: list[int] = []  # each library's limit before the first holder came
+
+
+@cache
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_CORES - 1, 1), thread_name_prefix="kernelopt")
+
+
+def _forget_other_threads() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _holders[:] = [holder for holder in _holders if holder == threading.get_ident()]
+    _pool.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Contexts may nest and overlap; the last to end restores it."""
+    me = threading.get_ident()
+    try:
+        with _lock:
+            _holders.append(me)
+            if not _outside:
+                _outside.extend([library.get_num_threads() or 1 for library in _libraries()])
+                for library in _libraries():
+                    library.set_num_threads(1)
+        yield
+    finally:
+        with _lock:
+            _holders.remove(me)
+            if not _holders:
+                for library, limit in zip(_libraries(), _outside, strict=False):
+                    library.set_num_threads(limit)
+                _outside.clear()
+
+
+def _allowed_threads() -> int:
+    """The BLAS limit outside our context, which is how joblib and users share out the cores."""
+    if _outside:
+        return min(_CORES, *_outside)
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # Apple's BLAS cannot be asked
+    return min(_CORES, int(limit)) if limit.isdigit() else _CORES
+
+
+def for_each(work: Callable[[Task], None], tasks: Sequence[Task], *, threaded: bool) -> None:
+    """Call `work` on each task, in any order. An error or Ctrl-C drops the tasks not begun."""
+    queue = deque(tasks)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    task = queue.popleft()
+                except IndexError:
+                    return
+                work(task)
+        finally:
+            queue.clear()
+
+    if not threaded:
+        drain()
+        return
+    with single_threaded_blas():
+        helpers = []
+        try:
+            for _ in range(min(_allowed_threads(), len(tasks)) - 1):
+                try:
+                    helpers.append(_pool().submit(drain))
+                except RuntimeError:  # no thread can start, as when Python is shutting down
+                    break
+            drain()
+        finally:
+            queue.clear()
+            # The caller works too and never waits for a helper to start, so a busy pool is safe.
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()

@@ -1,0 +1,137 @@
+"""A Gram matrix as two prepared operands and a rule that makes a tile from a slice of each."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kernelopt.arrays import Points, dense
+from kernelopt.kernels.threads import for_each
+
+SIDE = 256  # a square tile of float64 then fills a 512 KiB cache
+_TALLEST = 4096
+_THREADED_ENTRIES = 100_000  # below this, waking a thread costs more than it saves
+_BELOW_DIAGONAL = np.tri(SIDE, k=-1, dtype=bool)
+
+
+class Bundle(tuple):
+    """Several operands with the same rows."""
+
+
+def pick(operand: Any, index: np.ndarray | slice | None) -> Any:
+    """Select rows of an array, a sparse matrix or a bundle; None selects all."""
+    if index is None:
+        return operand
+    if isinstance(operand, Bundle):
+        return Bundle([pick(part, index) for part in operand])
+    if isinstance(operand, np.ndarray) and not isinstance(index, slice):
+        return operand.take(index, axis=0)  # several times faster than indexing, on narrow rows
+    return operand[index]
+
+
+class Tiles(NamedTuple):
+    """K[i][:, j] = evaluate(pick(rows, i), pick(columns, j)), a fresh array that may be changed."""
+
+    rows: Any
+    columns: Any
+    evaluate: Callable[[Any, Any], np.ndarray]
+    thread_safe: bool = True
+
+    def then(self, change: Callable[[np.ndarray], np.ndarray]) -> "Tiles":
+        """The tiles of change(K), where `change` acts on each entry and may work in place."""
+        return self._replace(evaluate=lambda a, b: change(self.evaluate(a, b)))
+
+
+def same_storage(X: Points, Z: Points) -> tuple[Points, Points]:
+    """Both dense where BLAS beats a sparse product at a fair cost in memory, else both sparse."""
+    stored = [A for A in (X, Z) if not isinstance(A, np.ndarray)]
+    width = X.shape[1]
+    size = sum(A.shape[0] for A in stored) * width
+    cheap = size <= 20 * sum(A.nnz for A in stored) or (width <= 256 and size <= 2**25)
+    convert = dense if cheap else sparse.csr_array
+    first = convert(X)
+    return first, first if Z is X else convert(Z)
+
+
+def inner_products(X: Points, Z: Points) -> Tiles:
+    """The tiles of XZᵀ."""
+    return Tiles(*same_storage(X, Z), lambda a, b: dense(a @ b.T))
+
+
+def squared_norms(X: Points) -> np.ndarray:
+    """‖x‖² for each row."""
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)
+
+
+def whole_power(K: np.ndarray, degree: int) -> np.ndarray:
+    """Each entry to a whole power, in place if it can be. Squaring is far faster than `pow`."""
+    if degree <= 1:
+        return K if degree else np.ones_like(K)
+    if degree % 2:
+        return np.multiply(K, whole_power(K * K, degree // 2), out=K)
+    return whole_power(np.square(K, out=K), degree // 2)
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    """Return kernel values, unless they have overflowed."""
+    if not np.isfinite(values).all():
+        raise ValueError("the kernel's values overflow to inf on these points; rescale X")
+    return values
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut range(length) into the fewest near-equal slices of at most `step`."""
+    count = -(-length // step)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def assemble(tiles: Tiles, shape: tuple[int, int], *, symmetric: bool) -> np.ndarray:
+    """The whole matrix. If `symmetric`, the upper half is computed and the lower is its mirror."""
+    K = np.empty(shape)
+
+    def fill(task: tuple[slice, slice]) -> None:
+        i, j = task
+        tile = finite(tiles.evaluate(pick(tiles.rows, i), pick(tiles.columns, j)))
+        K[i, j] = tile
+        if symmetric and i == j:
+            np.copyto(K[i, j], tile.T, where=_BELOW_DIAGONAL[: len(tile), : len(tile)])
+        elif symmetric:
+            K[j, i] = tile.T
+
+    strips, panels = (spans(shape[0], SIDE),) * 2 if symmetric else _cut(*shape)
+    tasks = [(i, j) for i in strips for j in panels if not symmetric or i.start <= j.start]
+    _run(fill, tasks, tiles, K.size)
+    return K
+
+
+def multiply(tiles: Tiles, rows: np.ndarray | None, height: int, coef: np.ndarray) -> np.ndarray:
+    """K[rows] @ coef, where K[rows] has `height` rows and is never held whole."""
+    strips, panels = _cut(height, len(coef))
+    # Short tasks keep every core busy and Ctrl-C prompt. Each has a sum of its own, and their
+    # layout depends on the shape alone, so the threads cannot change the rounding.
+    groups = spans(len(panels), min(64, -(-len(panels) * len(strips) // 8)))
+    sums = np.zeros((len(groups), height, *coef.shape[1:]))
+    operands = [(pick(tiles.columns, j), coef[j]) for j in panels]
+
+    def add(task: tuple[slice, int]) -> None:
+        i, group = task
+        a = pick(tiles.rows, i if rows is None else rows[i])
+        total = sums[group, i]
+        for b, weights in operands[groups[group]]:
+            tile = tiles.evaluate(a, b)
+            total += np.dot(tile, weights.astype(tile.dtype, copy=False))
+
+    _run(add, [(i, g) for i in strips for g in range(len(groups))], tiles, height * len(coef))
+    return sums[0] if len(groups) == 1 else sums.sum(axis=0)
+
+
+def _cut(height: int, width: int) -> tuple[list[slice], list[slice]]:
+    """Strips of rows and panels of columns, whose crossings hold at most SIDE² entries."""
+    widest = min(max(SIDE, SIDE**2 // height), _TALLEST, width)
+    panels = spans(width, widest)
+    return spans(height, min(SIDE**2 // -(-width // len(panels)), _TALLEST)), panels
+
+
+def _run(work: Callable[[Any], None], tasks: list[Any], tiles: Tiles, entries: int) -> None:
+    for_each(work, tasks, threaded=tiles.thread_safe and entries >= _THREADED_ENTRIES)

@@ -1,0 +1,53 @@
+"""The most memory that one dense step may ask for."""
+
+from numbers import Real
+
+_limit = 4 * 2**30
+
+
+class MemoryLimitError(MemoryError, ValueError):
+    """A dense step was refused before it allocated, because it would pass the memory limit."""
+
+
+def set_memory_limit(n_bytes: float) -> int:
+    """Set the most bytes that one dense step may allocate in this process; at first, 4 GiB.
+
+    Parameters
+    ----------
+    n_bytes : int
+        The new limit.
+
+    Returns
+    -------
+    int
+        The previous limit.
+
+    Examples
+    --------
+    >>> previous = set_memory_limit(16 * 2**30)
+    >>> set_memory_limit(previous) // 2**30
+    16
+    """
+    global _limit
+    if isinstance(n_bytes, bool) or not isinstance(n_bytes, Real):
+        raise TypeError(f"n_bytes must be a number of bytes, not {type(n_bytes).__name__}")
+    if not 1 <= n_bytes < float("inf"):
+        raise ValueError(f"n_bytes must be positive and finite, not {n_bytes}")
+    previous, _limit = _limit, int(n_bytes)
+    return previous
+
+
+def require_memory(n_bytes: float, what: str) -> None:
+    """Raise `MemoryLimitError` if `what`, which needs `n_bytes`, would pass the limit."""
+    if n_bytes > _limit:
+        raise MemoryLimitError(
+            f"{what} needs {_size(n_bytes)}, above the memory limit of {_size(_limit)}; "
+            "if the machine has room, raise the limit with kernelopt.set_memory_limit(n_bytes)"
+        )
+
+
+def _size(n_bytes: float) -> str:
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if n_bytes >= 2**power:
+            return f"{n_bytes / 2**power:.4g} {unit}"
+    return f"{n_bytes:.0f} bytes"
