@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# w is often a small difference of terms of size C, so it is summed in the widest type at hand.
-WIDE = np.longdouble
+from kernelopt.closed_form.spectrum import WIDE
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class BoxDual:
         return np.bincount(self.rows, self.signs * a, len(self.data)).astype(float)
 
     def expansion(self, a: np.ndarray) -> np.ndarray:
-        """Σ σⱼaⱼx[rowsⱼ], for explicit features, in the wide type."""
+        """Σ σⱼaⱼx[rowsⱼ], in the wide type: w is often a small difference of terms of size C."""
         used = np.flatnonzero(a)
         terms = (self.signs * a)[used].astype(WIDE)
         return terms @ self.data[self.rows[used]] + (self.rho @ self.totals) * self.origin

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelopt.closed_form.box_dual import WIDE, BoxDual, Point
-from kernelopt.closed_form.spectrum import EPS
+from kernelopt.closed_form.box_dual import BoxDual, Point
+from kernelopt.closed_form.spectrum import EPS, WIDE
 
 # What solving a linear system may lose, relative to the terms of its equations.
 _SOLVED = 1e-11

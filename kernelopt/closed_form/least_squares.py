@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from kernelopt.closed_form.sample import Fit, Sample
-from kernelopt.closed_form.spectrum import Spectrum, gram_noise, of_gram, outside
+from kernelopt.closed_form.spectrum import EPS, WIDE, Spectrum, gram_noise, of_gram, outside
 
 # A unit vector this close to a subspace lies in it.
 _INSIDE = 1e-13
@@ -31,14 +31,17 @@ def ridge(
     targets, mean = _centred(sample, Y)
     penalties = np.broadcast_to(penalty, targets.shape[1]).astype(float)
     t = sample.reduce(targets)
-    if sample.explicit:
-        coef, w = _by_spectrum(sample.spectrum(), t, penalties, 0.0)
-    else:
-        coef, w = _by_gram(*sample.gram(), t, penalties), None
-    coef = sample.expand(coef)
-    b = mean + sample.free * sample.shares @ (targets - sample.data @ (coef if w is None else w))
-    unregularized = sample.explicit and not penalties.any()
-    return sample.fit(None if unregularized else coef, w, b, flat=Y.ndim == 1)
+    if features is None:
+        coef = sample.expand(_by_gram(*sample.gram(), t, penalties))
+        b = mean + sample.free * sample.shares @ (targets - sample.data @ coef)
+        return sample.fit(coef, None, b, flat=Y.ndim == 1)
+    spectrum = sample.spectrum()
+    coef, w = _by_spectrum(spectrum, t, penalties, 0.0)
+    assert w is not None
+    if not penalties.any():
+        w = _refined(sample, spectrum, features, Y.reshape(targets.shape), weights, w)
+    b = mean + sample.free * sample.shares @ (targets - sample.data @ w)
+    return sample.fit(sample.expand(coef) if penalties.any() else None, w, b, flat=Y.ndim == 1)
 
 
 def leave_one_out(
@@ -114,6 +117,30 @@ def _by_spectrum(
     parts = span.U.T @ t / (span.values[:, None] + penalties)
     coef = span.U @ parts + outside(span.U, t) / np.where(penalties > noise, penalties, np.inf)
     return coef, None if span.V is None else span.V @ (np.sqrt(span.values)[:, None] * parts)
+
+
+def _refined(
+    sample: Sample,
+    spectrum: Spectrum,
+    X: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    w: np.ndarray,
+) -> np.ndarray:
+    """w + VΣ⁻²VᵀXᵀS(Y - Xw), with the gradient in the wide type.
+
+    A large residual costs any factorization the square of the condition number. This step wins
+    back the digits that the wide type has to spare.
+    """
+    assert spectrum.V is not None
+    if np.finfo(WIDE).eps == EPS or len(spectrum.values) == len(spectrum.U):
+        return w
+    wide = sample.data.astype(WIDE) if sample.penalized else X.astype(WIDE) - sample.origin
+    residual = Y - wide @ w
+    if sample.free:
+        residual -= weights @ residual / weights.sum(dtype=WIDE)
+    gradient = spectrum.V.T @ (wide.T @ (weights[:, None] * residual))
+    return w + (spectrum.V @ (gradient / spectrum.values[:, None])).astype(float)
 
 
 def _beyond_the_features(

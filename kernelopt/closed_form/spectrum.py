@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg
 
 EPS = float(np.finfo(float).eps)
+# For sums whose terms cancel. On some platforms it is no wider than float64.
+WIDE = np.longdouble
 
 
 class Complement:
