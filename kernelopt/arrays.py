@@ -219,6 +219,8 @@ def _require_finite(array: np.ndarray, name: str) -> None:
 
 def _is_missing(value: Any) -> bool:
     try:
-        return value is None or bool(np.any(value != value))
+        return value is None or bool(value != value)
     except TypeError:  # pandas.NA has no truth value
         return True
+    except ValueError:  # nor has an array, which is wrong in another way
+        return False

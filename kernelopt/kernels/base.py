@@ -137,9 +137,8 @@ class Kernel(ABC):
 
     def _argument_names(self) -> list[str]:
         parameters = inspect.signature(type(self).__init__).parameters.values()
-        return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)][
-            1:
-        ]
+        named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        return [parameter.name for parameter in list(parameters)[1:] if parameter.kind in named]
 
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._argument_names() if hasattr(self, name)}

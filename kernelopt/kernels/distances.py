@@ -37,7 +37,8 @@ def negative_squares(
         return exact, np.inf
 
     dtype = np.float32 if rough and bound < 1e30 and centre is not None else np.float64
-    harmless = _HARMLESS[dtype] / slope
+    # Longer inner products gather more rounding.
+    harmless = _HARMLESS[dtype] / slope / max(1, X.size / max(len(a), 1) / 16) ** 0.5
     far_rows, far_columns = a >= harmless, b >= harmless
     fast = _expansion(A, a, B, b, dtype)
     if not (far_rows.any() and far_columns.any()):

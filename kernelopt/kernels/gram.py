@@ -104,7 +104,7 @@ class Gram:
         coef = np.asarray(coef, dtype=np.float64)
         if coef.ndim not in (1, 2) or len(coef) != width:
             raise ValueError(f"coef must have shape ({width},) or ({width}, m), not {coef.shape}")
-        used = (coef if coef.ndim == 1 else coef.any(axis=1)).nonzero()[0]
+        used = np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
         if height == 0 or used.size == 0:
             return np.zeros((height, *coef.shape[1:]))
         if used.size < width:

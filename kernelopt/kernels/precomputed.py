@@ -35,9 +35,7 @@ class Precomputed(BuiltIn):
     def __init__(self, K: Any) -> None:
         table = as_floats(K, "K")
         if table.ndim != 2 or not 0 < table.shape[0] == table.shape[1]:
-            raise ValueError(
-                f"K must be a square matrix and not empty, but has shape {table.shape}"
-            )
+            raise ValueError(f"K must be square and not empty, but has shape {table.shape}")
         given = K.dtype if hasattr(K, "dtype") else np.asarray(K).dtype
         precision = float(np.finfo(np.float32).eps) if given == np.float32 else EPS
         self._store(K=table, _precision=precision)

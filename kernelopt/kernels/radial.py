@@ -38,9 +38,7 @@ class Exponential(BuiltIn):
     def replace(self, **params: Any) -> Self:
         """A new kernel with another sigma or gamma, whichever this one was made with."""
         if params.get("sigma") is not None or params.get("gamma") is not None:
-            params = {
-                name: None for name in ("sigma", "gamma") if name in self._arguments()
-            } | params
+            params = dict.fromkeys({"sigma", "gamma"} & set(self._arguments())) | params
         return super().replace(**params)
 
     def _arguments(self) -> dict[str, Any]:

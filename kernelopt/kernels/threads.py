@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before libraries are listed)
 from threadpoolctl import ThreadpoolController
@@ -16,14 +16,13 @@ Task = TypeVar("Task")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-_lock = threading.Lock()
-_holders: list[int] = []  # a thread's id, once for each context that it is inside
-_outside: list[int] = []  # each library's limit before the first holder came
+_lock = threading.Lock()  # held by the thread that has limited BLAS
+_outside: list[int] = []  # each library's limit before that
 
 
 @cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -34,7 +33,6 @@ def _pool() -> ThreadPoolExecutor:
 def _forget_other_threads() -> None:
     global _lock
     _lock = threading.Lock()
-    _holders[:] = [holder for holder in _holders if holder == threading.get_ident()]
     _pool.cache_clear()
 
 
@@ -44,23 +42,21 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Contexts may nest and overlap; the last to end restores it."""
-    me = threading.get_ident()
-    try:
-        with _lock:
-            _holders.append(me)
-            if not _outside:
-                _outside.extend([library.get_num_threads() or 1 for library in _libraries()])
-                for library in _libraries():
-                    library.set_num_threads(1)
+    """Hold BLAS to one thread. Contexts may nest, and may overlap on several threads.
+
+    Only the thread that set a limit can be sure to lift it. So the first context to begin does
+    both, and any that begin inside it do nothing.
+    """
+    lock = _lock
+    if not lock.acquire(blocking=False):
         yield
+        return
+    try:
+        _outside[:] = [library.num_threads or 1 for library in _blas().lib_controllers]
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            _holders.remove(me)
-            if not _holders:
-                for library, limit in zip(_libraries(), _outside, strict=False):
-                    library.set_num_threads(limit)
-                _outside.clear()
+        lock.release()
 
 
 def _allowed_threads() -> int:

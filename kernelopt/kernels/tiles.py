@@ -1,5 +1,6 @@
 """A Gram matrix as two prepared operands and a rule that makes a tile from a slice of each."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ from kernelopt.arrays import Points, dense
 from kernelopt.kernels.threads import for_each
 
 SIDE = 256  # a square tile of float64 then fills a 512 KiB cache
-_TALLEST = 4096
-_THREADED_ENTRIES = 100_000  # below this, waking a thread costs more than it saves
+_AREA = 2 * SIDE**2  # and so does a tile of float32 with this many entries
+_LONGEST = 4096
+_THREADED_ENTRIES = 140_000  # below this, waking a thread costs more than it saves
 _BELOW_DIAGONAL = np.tri(SIDE, k=-1, dtype=bool)
 
 
@@ -82,7 +84,7 @@ def finite(values: np.ndarray) -> np.ndarray:
 
 def spans(length: int, step: int) -> list[slice]:
     """Cut range(length) into the fewest near-equal slices of at most `step`."""
-    count = -(-length // step)
+    count = math.ceil(length / step)
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
@@ -110,7 +112,7 @@ def multiply(tiles: Tiles, rows: np.ndarray | None, height: int, coef: np.ndarra
     strips, panels = _cut(height, len(coef))
     # Short tasks keep every core busy and Ctrl-C prompt. Each has a sum of its own, and their
     # layout depends on the shape alone, so the threads cannot change the rounding.
-    groups = spans(len(panels), min(64, -(-len(panels) * len(strips) // 8)))
+    groups = spans(len(panels), min(64, math.ceil(len(panels) * len(strips) / 8)))
     sums = np.zeros((len(groups), height, *coef.shape[1:]))
     operands = [(pick(tiles.columns, j), coef[j]) for j in panels]
 
@@ -127,10 +129,13 @@ def multiply(tiles: Tiles, rows: np.ndarray | None, height: int, coef: np.ndarra
 
 
 def _cut(height: int, width: int) -> tuple[list[slice], list[slice]]:
-    """Strips of rows and panels of columns, whose crossings hold at most SIDE² entries."""
-    widest = min(max(SIDE, SIDE**2 // height), _TALLEST, width)
-    panels = spans(width, widest)
-    return spans(height, min(SIDE**2 // -(-width // len(panels)), _TALLEST)), panels
+    """Strips of rows and panels of columns, whose crossings hold at most _AREA entries."""
+    panels = spans(width, min(max(SIDE, _AREA // height), _LONGEST))
+    widest = math.ceil(width / len(panels))
+    count = math.ceil(height / min(_AREA // widest, _LONGEST))
+    if count > 1:
+        count += count % 2  # an odd strip would leave a core idle
+    return spans(height, math.ceil(height / count)), panels
 
 
 def _run(work: Callable[[Any], None], tasks: list[Any], tiles: Tiles, entries: int) -> None:
