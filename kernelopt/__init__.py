@@ -1,0 +1,76 @@
+"""Kernel machines as convex programs that can be read, edited and checked."""
+
+from importlib.metadata import version
+
+from kernelopt.errors import (
+    CertificateWarning,
+    Infeasible,
+    NotPositiveSemidefinite,
+    NotSeparable,
+    Unbounded,
+)
+from kernelopt.kernels import (
+    RBF,
+    FeatureMap,
+    InverseMultiquadric,
+    Kernel,
+    Laplacian,
+    Linear,
+    Matern,
+    Nystroem,
+    Polynomial,
+    Precomputed,
+    Sigmoid,
+)
+from kernelopt.limits import set_memory_limit
+from kernelopt.modeling.function import Expansion, Function
+from kernelopt.models import (
+    SVM,
+    SVR,
+    Logistic,
+    MultinomialLogistic,
+    NuSVM,
+    NuSVR,
+    OneClassSVM,
+    Ridge,
+)
+from kernelopt.program import Program
+from kernelopt.solving.certificate import Certificate
+from kernelopt.solving.compare import compare
+from kernelopt.solving.solution import Solution
+
+__version__ = version("kernelopt")
+
+__all__ = [
+    "RBF",
+    "SVM",
+    "SVR",
+    "Certificate",
+    "CertificateWarning",
+    "Expansion",
+    "FeatureMap",
+    "Function",
+    "Infeasible",
+    "InverseMultiquadric",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Logistic",
+    "Matern",
+    "MultinomialLogistic",
+    "NotPositiveSemidefinite",
+    "NotSeparable",
+    "NuSVM",
+    "NuSVR",
+    "Nystroem",
+    "OneClassSVM",
+    "Polynomial",
+    "Precomputed",
+    "Program",
+    "Ridge",
+    "Sigmoid",
+    "Solution",
+    "Unbounded",
+    "compare",
+    "set_memory_limit",
+]

@@ -1,0 +1,1 @@
+"""Functions as CVXPY variables, and what is read from programs over them."""

@@ -1,0 +1,135 @@
+"""The three CVXPY atoms through which a feature space enters a program.
+
+None of them holds a Gram matrix. A `Program` replaces them when it is solved; on their own they
+refuse to compile, because the kernel that ties them together would be missing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.atom import Atom
+
+from kernelopt.arrays import Points
+
+if TYPE_CHECKING:
+    from kernelopt.modeling.function import Expansion, Function
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The points of one call `f(X)`. `order` counts the function's calls."""
+
+    function: Function
+    points: Points
+    name: str | None
+    order: int
+
+
+class _NeedsProgram:
+    def graph_implementation(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "f(X), f.w and norm_squared are tied together by a kernelopt.Program. Declare the "
+            "problem with Program.minimize(...), and hand its .problem to CVXPY."
+        )
+
+
+class Evaluation(_NeedsProgram, AffAtom):
+    """f(X) = values + intercept, where values stands for w·φ(X)."""
+
+    def __init__(self, values: cp.Variable, intercept: cp.Expression, sample: Sample) -> None:
+        self.sample = sample
+        super().__init__(values, intercept)
+
+    def get_data(self) -> list[Sample]:
+        return [self.sample]
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return self.args[0].shape
+
+    def numeric(self, values: list[np.ndarray]) -> np.ndarray:
+        return values[0] + values[1]
+
+    def name(self) -> str:
+        return f"{self.sample.function.name or 'f'}({self.sample.name or 'X'})"
+
+    def spelled_out(self, values: cp.Expression) -> cp.Expression:
+        """The same sum in CVXPY's own atoms."""
+        intercept = self.args[1]
+        if intercept.is_constant():
+            return values
+        if values.ndim == 1:
+            return values + intercept
+        return values + np.ones((values.shape[0], 1)) @ cp.reshape(intercept, (1, -1), order="F")
+
+
+class Weights(_NeedsProgram, AffAtom):
+    """The coordinates of w in an explicit feature space."""
+
+    def __init__(self, coordinates: cp.Variable, function: Function) -> None:
+        self.function = function
+        super().__init__(coordinates)
+
+    def get_data(self) -> list[Function]:
+        return [self.function]
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return self.args[0].shape
+
+    def numeric(self, values: list[np.ndarray]) -> np.ndarray:
+        return values[0]
+
+    def name(self) -> str:
+        return "w"
+
+
+class Norm(_NeedsProgram, Atom):
+    """‖w‖² or ‖w‖ of a function or an expansion: in total, or for `each` output.
+
+    The argument is an expansion's coefficients, or a variable that marks a function as unknown.
+    """
+
+    def __init__(
+        self, arg: cp.Expression, owner: Function | Expansion, squared: bool, each: bool
+    ) -> None:
+        self.owner, self.squared, self.each = owner, squared, each
+        super().__init__(arg)
+
+    def get_data(self) -> list[Any]:
+        return [self.owner, self.squared, self.each]
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return self.owner.output_shape if self.each else ()
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        return False
+
+    def is_decr(self, idx: int) -> bool:
+        return False
+
+    def numeric(self, values: list[np.ndarray]) -> np.ndarray:
+        return self.from_squares(self.owner._squares_at(values[0]))
+
+    def from_squares(self, squares: np.ndarray) -> np.ndarray:
+        """The atom's value, given ‖w‖² of each output."""
+        value = np.reshape(squares, self.shape) if self.each else np.sum(squares)
+        return value if self.squared else np.sqrt(np.maximum(value, 0))
+
+    def _grad(self, values: list[np.ndarray]) -> list[None]:
+        return [None]
+
+    def name(self) -> str:
+        return "‖w‖²" if self.squared else "‖w‖"

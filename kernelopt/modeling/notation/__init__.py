@@ -1,0 +1,6 @@
+def as_text(declaration):
+    return "todo"
+
+
+def as_latex(declaration):
+    return "todo"

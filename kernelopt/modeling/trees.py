@@ -1,0 +1,70 @@
+"""Walking, rebuilding and evaluating CVXPY expression trees without changing them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.expressions.leaf import Leaf
+from cvxpy.lin_ops.lin_utils import get_id
+
+Node = cp.Expression | cp.Constraint
+
+
+def walk(roots: Iterable[Node]) -> Iterator[Node]:
+    """Each node once, parents first, from left to right."""
+    seen = set()
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            stack.extend(reversed(node.args))
+
+
+def rebuilt(node: Node, args: list[Node]) -> Node:
+    """The node over new arguments; the node itself if none changed."""
+    if all(new is old for new, old in zip(args, node.args, strict=True)):
+        return node
+    return node.copy(args)
+
+
+def renumber(roots: Iterable[Node]) -> None:
+    """Give unpickled nodes fresh ids. CVXPY would merge them with any that share the old ones."""
+    for node in walk(roots):
+        vars(node).pop("_lazy_canonical_form", None)
+        if isinstance(node, cp.Variable | cp.Parameter):
+            node.id = get_id()
+        elif isinstance(node, cp.Constraint):
+            node.constr_id = get_id()
+
+
+def clipped_numeric(atom: cp.Expression, args: list[Any]) -> Any:
+    """An atom's value, with arguments that rounding took below zero put back on its domain.
+
+    The entropy of -1e-17 is minus infinity. Domains are checked apart, as constraints.
+    """
+    fractional = isinstance(atom, Power) and atom.p_used % 2 != 0 and atom.p_used != 1
+    if fractional or isinstance(atom, cp.entr | cp.rel_entr | cp.kl_div):
+        args = [np.maximum(arg, 0.0) for arg in args]
+    return type(atom).numeric(atom, args)
+
+
+def evaluate(expression: cp.Expression, known: Callable[[cp.Expression], Any]) -> np.ndarray:
+    """The expression's value, where `known` gives the value of some nodes and None for others.
+
+    Variables' own `.value` is neither read nor set, so threads can share a program.
+    """
+
+    def value_of(node: cp.Expression) -> Any:
+        value = known(node)
+        if value is not None:
+            return value
+        if isinstance(node, Leaf):
+            return node.value
+        return clipped_numeric(node, [value_of(arg) for arg in node.args])
+
+    with np.errstate(all="ignore"):
+        return np.reshape(np.asarray(value_of(expression), dtype=float), expression.shape)

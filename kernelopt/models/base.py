@@ -1,0 +1,245 @@
+"""What every model shares: its data, its two programs, and the ways to check one by the other."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt.arrays import as_weights, dense
+from kernelopt.kernels import Kernel, require_psd
+from kernelopt.limits import require_memory
+from kernelopt.modeling.declaration import Alias, Quantity
+from kernelopt.modeling.function import Expansion, Function
+from kernelopt.modeling.span import Span, Vector
+from kernelopt.modeling.standardize import standard_form
+from kernelopt.modeling.trees import renumber
+from kernelopt.program import DEFAULT_TOL, Program, checked_request, warned
+from kernelopt.solving.compare import Comparison, compare
+from kernelopt.solving.known import certified
+from kernelopt.solving.point import Request
+from kernelopt.solving.readout import Readout
+from kernelopt.solving.solution import Solution
+
+
+class Known(NamedTuple):
+    """A closed form's answer: w, and the primal's other variables and prices."""
+
+    coef: np.ndarray | None
+    w: np.ndarray | None
+    quantities: Mapping[Quantity, np.ndarray]
+
+
+class Pair(NamedTuple):
+    """One quantity under its two names: dual = factor × primal."""
+
+    primal: Quantity
+    dual: Quantity
+    factor: float | np.ndarray = 1.0
+
+
+class Model(ABC):
+    """A primal and its dual over the same data. Models do not change once they are made.
+
+    Attributes
+    ----------
+    X : ndarray or sparse array
+        A private copy of the rows.
+    f : Function
+        The primal's variable.
+    kernel, intercept, sample_weight
+        As they were given; the weights are ones by default.
+    """
+
+    _method: ClassVar[str] = "closed form"
+    # The numbers that `path` can vary, as they are printed.
+    _settings: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        kernel: Kernel,
+        intercept: str,
+        sample_weight: ArrayLike | None,
+        outputs: int | None = None,
+    ) -> None:
+        self.f = Function(kernel, intercept=intercept, outputs=outputs)
+        self.kernel, self.intercept = kernel, intercept
+        self._fX = self.f(X)
+        self.X = self._fX.sample.points
+        self.sample_weight = as_weights(sample_weight, self.X.shape[0])
+        self._is_weighted = bool(np.any(self.sample_weight != 1))
+
+    @abstractmethod
+    def _primal(self) -> Program: ...
+
+    @abstractmethod
+    def _dual(self) -> Program: ...
+
+    @abstractmethod
+    def _closed_form(self, **data: np.ndarray) -> Known:
+        """`data` is either `features` or `gram`."""
+
+    @abstractmethod
+    def _names(self) -> list[Pair]:
+        """What lets a solution of either side answer to the names of both."""
+
+    @property
+    @abstractmethod
+    def _targets(self) -> tuple[np.ndarray, ...]:
+        """The constructor's positional arguments after X."""
+
+    def _with(self, **changes: float) -> Self:
+        arguments = {
+            name: getattr(self, name) for name in inspect.getfullargspec(type(self)).kwonlyargs
+        }
+        return type(self)(self.X, *self._targets, **(arguments | changes))
+
+    def _readout(self) -> Readout:
+        return Readout(self.f.key)
+
+    @cached_property
+    def primal(self) -> Program:
+        """The program over f."""
+        aliases = [Alias(pair.dual, pair.primal, pair.factor) for pair in self._names()]
+        return self._primal()._labelled(self._readout(), aliases=_lasting(aliases))
+
+    @cached_property
+    def dual(self) -> Program:
+        """The textbook's dual, written by hand. `primal.dualize()` derives one instead."""
+        aliases = [Alias(pair.primal, pair.dual, 1 / pair.factor) for pair in self._names()]
+        return self._dual()._labelled(self._readout(), aliases=_lasting(aliases))
+
+    @property
+    def _cheaper(self) -> Program:
+        return self.primal
+
+    def solve(self, solver: str | None = None, **options: Any) -> Solution:
+        """Solve the cheaper side. The arguments are those of `Program.solve`."""
+        return self._cheaper.solve(solver, **options)
+
+    def path(self, **arguments: Any) -> list[Solution]:
+        """Solve at each of several values of one setting, each time starting from the last answer.
+
+        `model.path(C=[0.1, 1, 10])` returns three certified solutions, in that order. Other
+        arguments are those of `Program.solve`.
+        """
+        varied = [name for name in self._settings if name in arguments]
+        if len(varied) != 1 or not isinstance(arguments[varied[0]], Iterable):
+            raise TypeError(f"path takes a list of values for one of {', '.join(self._settings)}")
+        models = [self._with(**{varied[0]: value}) for value in arguments.pop(varied[0])]
+        warm: dict[str, Any] = {}
+        solutions = []
+        for model in models:
+            model.f.key, model.f._columns = self.f.key, self.f._columns
+            request = replace(checked_request(**arguments), warm=warm)
+            solutions.append(warned(model._cheaper._solve(request), request))
+        return solutions
+
+    def closed_form(self) -> Solution:
+        """The optimum by linear algebra that shares no code with `solve`, with its certificate."""
+        return warned(self._certified_closed_form(), Request())
+
+    def _certified_closed_form(self) -> Solution:
+        declaration = self.primal._declaration
+        form = standard_form(declaration)
+        known = self._closed_form(**self._data(form.functions[0].span))
+        outputs = range(len(form.functions))
+        coefs, ws = (
+            [None if part is None else part.reshape(len(part), -1)[:, j] for j in outputs]
+            for part in (known.coef, known.w)
+        )
+        span = form.functions[0].span
+        vectors = [
+            span.from_coef(c) if w is None else Vector(c, w) for c, w in zip(coefs, ws, strict=True)
+        ]
+        readout = self.primal._readout
+        return certified(
+            declaration, form, vectors, known.quantities, self._method, readout, DEFAULT_TOL
+        )
+
+    def _data(self, span: Span) -> dict[str, np.ndarray]:
+        n = span.size
+        width = span.features.shape[1] if self.kernel.explicit else n
+        outputs = self.f.output_shape[0] if self._readout().link == "softmax" else 1
+        require_memory(32 * max(n * width, (outputs * min(n, width)) ** 2), "the closed form")
+        if self.kernel.explicit:
+            return {"features": dense(span.features)}
+        require_psd(self.kernel, self.X, complete=True)
+        return {"gram": self.kernel(self.X)}
+
+    def verify(self) -> Comparison:
+        """The primal and the dual, solved apart and left unrefined, beside the closed form."""
+        sides = [program._solve(Request(refine=False)) for program in (self.primal, self.dual)]
+        return compare(*sides, self._certified_closed_form())
+
+    def _total(self, per_row: cp.Expression) -> cp.Expression:
+        """Σ sᵢ per_rowᵢ, where s are the sample weights."""
+        if not self._is_weighted:
+            return cp.sum(per_row)
+        total = cp.Constant(self.sample_weight, "s") @ per_row
+        return cp.sum(total) if total.ndim else total
+
+    def _each(self, number: cp.Expression) -> cp.Expression:
+        """number × sᵢ."""
+        return number * cp.Constant(self.sample_weight, "s") if self._is_weighted else number
+
+    def _expansion(self, coef: cp.Expression) -> Expansion:
+        expansion = Expansion(self.kernel, self.X, coef)
+        expansion.key, expansion._columns = self.f.key, self.f._columns
+        return expansion
+
+    def _norm_squared(self, coef: cp.Expression, each: bool = False) -> cp.Expression:
+        """‖Σ coefᵢ φ(xᵢ)‖², plus b² = (Σ coefᵢ)² where the intercept is penalized."""
+        norm = self._expansion(coef)._norm(squared=True, each=each)
+        if self.intercept != "penalized":
+            return norm
+        b = cp.sum(coef, axis=0 if coef.ndim == 2 else None)
+        return norm + (cp.square(b) if each else cp.sum_squares(b))
+
+    def _balance(self, constraint: cp.Constraint) -> dict[str, cp.Constraint]:
+        """The stationarity of a free intercept."""
+        return {"balance": constraint} if self.intercept == "free" else {}
+
+    def _excluded(self, alpha: cp.Variable) -> dict[str, cp.Constraint]:
+        """Rows of weight zero have no multiplier."""
+        unused = np.flatnonzero(self.sample_weight == 0)
+        return {"excluded": alpha[unused] == 0} if unused.size else {}
+
+    def _used(self, per_row: cp.Expression) -> cp.Expression:
+        """The rows of positive weight."""
+        return per_row if self.sample_weight.all() else per_row[np.flatnonzero(self.sample_weight)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"a model does not change; make a new one with another {name}")
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        renumber(value for value in state.values() if isinstance(value, cp.Expression))
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={_short(getattr(self, name))}" for name in self._settings)
+        n, d = self.X.shape
+        return f"{type(self).__name__}({n} × {d}, kernel={self.kernel!r}{settings}, intercept={self.intercept!r})"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.primal.latex()}$$\n\n$${self.dual.latex()}$$"
+
+
+def _short(setting: float | np.ndarray) -> str:
+    return f"{setting:g}" if np.ndim(setting) == 0 else f"[{np.size(setting)} values]"
+
+
+def _lasting(aliases: list[Alias]) -> tuple[Alias, ...]:
+    """An edited program has another dual, so it stops pricing the constraints of the stock one."""
+    return tuple(a._replace(survives_edits=a.target[0] == "value") for a in aliases)

@@ -1,0 +1,90 @@
+"""Kernel logistic regression for two classes."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt import closed_form
+from kernelopt.arrays import as_number
+from kernelopt.kernels import Kernel, Linear
+from kernelopt.modeling.declaration import Quantity
+from kernelopt.models.base import Known
+from kernelopt.models.labels import binary_labels
+from kernelopt.models.log_loss import LogLossModel
+from kernelopt.program import Program
+from kernelopt.solving.readout import Readout
+
+
+class Logistic(LogLossModel):
+    """min ½‖w‖² + C Σ sᵢ log(1 + exp(-yᵢf(xᵢ))).
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+    y : array_like of shape (n,)
+        Any two labels. The larger is +1.
+    kernel : Kernel
+    C : float
+        `inf` leaves the loss alone, which has no minimizer on separable data.
+    intercept : {"free", "penalized", "none"}
+    sample_weight : array_like of shape (n,), optional
+
+    Attributes
+    ----------
+    y : ndarray
+        The labels as ±1; `classes` holds the original two.
+    alpha : cvxpy.Variable
+        The dual's variable: C·s times the probability of the wrong class.
+
+    Examples
+    --------
+    >>> import numpy as np, kernelopt as ko
+    >>> solution = ko.Logistic([[-1.0], [1.0]], [0, 1], C=2 * np.log(3)).solve()
+    >>> solution.predict_proba([[1.0]]).round(9)
+    array([[0.25, 0.75]])
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        kernel: Kernel = Linear(),
+        C: float = 1.0,
+        intercept: str = "free",
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(X, kernel, intercept, sample_weight)
+        self.classes, self.y = binary_labels(y, self.sample_weight)
+        self.C = as_number(C, "C", strict=True, allow_inf=True)
+        self.alpha = cp.Variable(self.y.size, "alpha")
+
+    def _primal(self) -> Program:
+        f, fX = self.f, self._fX
+        y, C = cp.Constant(self.y, "y"), cp.Constant(self.C, "C")
+        loss = self._total(cp.logistic(-cp.multiply(y, fX)))
+        if np.inf == self.C:
+            return Program.minimize(loss=loss)
+        return Program.minimize(regularizer=f.norm_squared / 2, loss=C * loss)
+
+    def _dual(self) -> Program:
+        alpha, y = self.alpha, cp.Constant(self.y, "y")
+        p = self._shares(alpha)
+        return self._entropy_dual(
+            cp.entr(p) + cp.entr(1 - p), coef=cp.multiply(alpha, y), balance=y @ alpha == 0
+        )
+
+    def _closed_form(self, **data: np.ndarray) -> Known:
+        self._require_minimizer()
+        fit = closed_form.logistic(self.y, self.C, self.sample_weight, self.intercept, **data)
+        quantities: dict[Quantity, np.ndarray] = {("value", "b"): fit.b}
+        if np.inf > self.C:
+            quantities["gradient", "loss"] = self.y * fit.coef
+        return Known(fit.coef, fit.w, quantities)
+
+    def _readout(self) -> Readout:
+        return Readout(self.f.key, "sigmoid", self.classes)
+
+    @property
+    def _targets(self) -> tuple[np.ndarray, ...]:
+        return (self.classes[(self.y > 0) * 1],)

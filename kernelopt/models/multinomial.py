@@ -1,0 +1,89 @@
+"""Kernel logistic regression for any number of classes."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt import closed_form
+from kernelopt.arrays import as_labels, as_number, read_only
+from kernelopt.kernels import Kernel, Linear
+from kernelopt.modeling.declaration import Quantity
+from kernelopt.modeling.function import checked_kernel
+from kernelopt.models.base import Known
+from kernelopt.models.labels import require_weight_in_each
+from kernelopt.models.log_loss import LogLossModel
+from kernelopt.program import Program
+from kernelopt.solving.readout import Readout
+
+
+class MultinomialLogistic(LogLossModel):
+    """min ½‖W‖² + C Σ sᵢ (log Σₖ exp fₖ(xᵢ) - f_yᵢ(xᵢ)), with one output a class.
+
+    The parameters are those of `Logistic`, with two or more classes in y.
+
+    Attributes
+    ----------
+    y : ndarray of shape (n, classes)
+        One column a class, in the order of `classes`, with a 1 in each row's own.
+    alpha : cvxpy.Variable
+        The dual's variable: C·s times the probability of each class.
+
+    Examples
+    --------
+    >>> import kernelopt as ko
+    >>> model = ko.MultinomialLogistic([[0.0], [2.0], [6.0]], ["a", "b", "c"], C=100)
+    >>> model.solve().predict([[0.1], [5.0]]).tolist()
+    ['a', 'c']
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        kernel: Kernel = Linear(),
+        C: float = 1.0,
+        intercept: str = "free",
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        self.classes, codes = as_labels(y, "y", checked_kernel(kernel).points(X).shape[0])
+        if self.classes.size < 2:
+            raise ValueError("y must hold at least two classes, but holds 1")
+        super().__init__(X, kernel, intercept, sample_weight, self.classes.size)
+        require_weight_in_each(self.classes, codes, self.sample_weight)
+        self.y = read_only(np.eye(self.classes.size)[codes])
+        self.C = as_number(C, "C", strict=True, allow_inf=True)
+        self.alpha = cp.Variable(self.y.shape, "alpha")
+
+    def _primal(self) -> Program:
+        f, fX = self.f, self._fX
+        Y, C = cp.Constant(self.y, "Y"), cp.Constant(self.C, "C")
+        loss = self._total(cp.log_sum_exp(fX, axis=1) - cp.sum(cp.multiply(Y, fX), axis=1))
+        if np.inf == self.C:
+            return Program.minimize(loss=loss)
+        return Program.minimize(regularizer=f.norm_squared / 2, loss=C * loss)
+
+    def _dual(self) -> Program:
+        alpha, Y, budgets = self.alpha, cp.Constant(self.y, "Y"), self._budgets
+        coef = (cp.multiply(budgets[:, None], Y) if budgets.ndim else budgets * Y) - alpha
+        return self._entropy_dual(
+            cp.sum(cp.entr(self._shares(alpha)), axis=1), coef, balance=cp.sum(coef, axis=0) == 0
+        ).subject_to(simplex=cp.sum(alpha, axis=1) == budgets)
+
+    def _closed_form(self, **data: np.ndarray) -> Known:
+        self._require_minimizer()
+        codes, s = self.y.argmax(axis=1), self.sample_weight
+        fit = closed_form.multinomial(codes, self.classes.size, self.C, s, self.intercept, **data)
+        quantities: dict[Quantity, np.ndarray] = {("value", "b"): fit.b}
+        if np.inf > self.C:
+            quantities["gradient", "loss"] = self.C * s[:, None] * self.y - fit.coef
+        return Known(fit.coef, fit.w, quantities)
+
+    def _readout(self) -> Readout:
+        return Readout(
+            self.f.key, "softmax", self.classes, centers_intercepts=self.intercept == "free"
+        )
+
+    @property
+    def _targets(self) -> tuple[np.ndarray, ...]:
+        return (self.classes[self.y.argmax(axis=1)],)

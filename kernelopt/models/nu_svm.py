@@ -1,0 +1,95 @@
+"""The ν support vector machine, which sets the share of margin errors in place of C."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt.kernels import Kernel, Linear
+from kernelopt.models.base import Known, Pair
+from kernelopt.models.labels import binary_labels
+from kernelopt.models.support_vectors import (
+    SupportVectorModel,
+    as_share,
+    margin_answer,
+    margin_names,
+)
+from kernelopt.program import Program
+from kernelopt.solving.readout import Readout
+
+
+class NuSVM(SupportVectorModel):
+    """min ½‖w‖² - νρ + (1/n) Σ sᵢξᵢ subject to yᵢf(xᵢ) ≥ ρ - ξᵢ and ξ ≥ 0, where n = Σ sᵢ.
+
+    The parameters are those of `SVM`, with `nu` in (0, 1] for C. At most that share of the rows
+    lies inside the margin, and at least that share are support vectors.
+
+    Attributes
+    ----------
+    xi, rho, alpha : cvxpy.Variable
+        LIBSVM's decision values are f / ρ.
+
+    Examples
+    --------
+    >>> import kernelopt as ko
+    >>> round(ko.NuSVM([[-1.0], [1.0]], [0, 1], nu=0.5).solve().margin, 9)
+    2.0
+    """
+
+    _settings = ("nu",)
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        kernel: Kernel = Linear(),
+        nu: float = 0.5,
+        intercept: str = "free",
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(X, kernel, intercept, sample_weight)
+        self.classes, self.y = binary_labels(y, self.sample_weight)
+        self.nu = as_share(nu)
+        most = 1 - abs(np.average(self.y, weights=self.sample_weight))
+        if intercept == "free" and self.nu > most * (1 + 1e-14):
+            raise ValueError(
+                f"nu is infeasible: it cannot exceed {most:.6g}, twice the smaller class's share"
+            )
+        self.xi = cp.Variable(self.y.size, "xi")
+        self.rho = cp.Variable(name="rho")
+        self.alpha = cp.Variable(self.y.size, "alpha")
+
+    def _primal(self) -> Program:
+        f, fX, xi, rho = self.f, self._fX, self.xi, self.rho
+        y, nu, n = cp.Constant(self.y, "y"), cp.Constant(self.nu, "nu"), self._n
+        return Program.minimize(
+            regularizer=f.norm_squared / 2, width=-nu * rho, loss=self._total(xi) / n
+        ).subject_to(margin=cp.multiply(y, fX) >= rho - xi, slack=xi >= 0)
+
+    def _dual(self) -> Program:
+        alpha = self.alpha
+        y, nu, n = cp.Constant(self.y, "y"), cp.Constant(self.nu, "nu"), self._n
+        return Program.maximize(
+            regularizer=-self._norm_squared(cp.multiply(alpha, y)) / 2
+        ).subject_to(
+            **self._balance(y @ alpha == 0),
+            total=cp.sum(alpha) == nu,
+            lower=alpha >= 0,
+            upper=alpha <= self._each(1 / n),
+        )
+
+    def _closed_form(self, **data: np.ndarray) -> Known:
+        upper, ones = self.sample_weight / self._n.value, np.ones(self.y.size)
+        found, b, w = self._from_partition(data, self.y, upper, [(ones, self.nu)], 0 * ones)
+        rho = -found.multipliers[-1]
+        return Known(found.coef, w, margin_answer(found, upper, b) | {("value", "rho"): rho})
+
+    def _names(self) -> list[Pair]:
+        return [*margin_names(self.intercept), Pair(("value", "rho"), ("price", "total"), -1.0)]
+
+    def _readout(self) -> Readout:
+        return Readout(self.f.key, "sign", self.classes, ("alpha",), "rho")
+
+    @property
+    def _targets(self) -> tuple[np.ndarray, ...]:
+        return (self.classes[(self.y > 0) * 1],)

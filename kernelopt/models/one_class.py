@@ -1,0 +1,82 @@
+"""The one-class support vector machine, which outlines where the data lie."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt.kernels import RBF, Kernel
+from kernelopt.models.base import Known, Pair
+from kernelopt.models.support_vectors import (
+    SupportVectorModel,
+    as_share,
+    margin_answer,
+    margin_names,
+)
+from kernelopt.program import Program
+from kernelopt.solving.readout import Readout
+
+
+class OneClassSVM(SupportVectorModel):
+    """min ½‖w‖² + b + (1/νn) Σ sᵢξᵢ subject to f(xᵢ) ≥ -ξᵢ and ξ ≥ 0, where n = Σ sᵢ.
+
+    The textbook's ρ is -b. `predict` gives +1 where f is positive, and -1 for outliers.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+    kernel : Kernel
+    nu : float in (0, 1]
+        At most this share of the rows are outliers, and at least this share are support vectors.
+    sample_weight : array_like of shape (n,), optional
+
+    Attributes
+    ----------
+    xi, alpha : cvxpy.Variable
+        LIBSVM's decision values are νn·f.
+
+    Examples
+    --------
+    >>> import kernelopt as ko
+    >>> ko.OneClassSVM([[0.0], [0.5], [1.0]], nu=0.1).solve().predict([[0.4], [9.0]])
+    array([ 1, -1])
+    """
+
+    _settings = ("nu",)
+    _targets = ()
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        kernel: Kernel = RBF(),
+        nu: float = 0.5,
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(X, kernel, "free", sample_weight)
+        self.nu = as_share(nu)
+        self.xi = cp.Variable(self.X.shape[0], "xi")
+        self.alpha = cp.Variable(self.X.shape[0], "alpha")
+
+    def _primal(self) -> Program:
+        f, fX, xi = self.f, self._fX, self.xi
+        nu, n = cp.Constant(self.nu, "nu"), self._n
+        return Program.minimize(
+            regularizer=f.norm_squared / 2, offset=f.b, loss=self._total(xi) / (nu * n)
+        ).subject_to(margin=fX >= -xi, slack=xi >= 0)
+
+    def _dual(self) -> Program:
+        alpha, nu, n = self.alpha, cp.Constant(self.nu, "nu"), self._n
+        return Program.maximize(regularizer=-self._norm_squared(alpha) / 2).subject_to(
+            balance=cp.sum(alpha) == 1, lower=alpha >= 0, upper=alpha <= self._each(1 / (nu * n))
+        )
+
+    def _closed_form(self, **data: np.ndarray) -> Known:
+        upper, ones = self.sample_weight / (self.nu * self._n.value), np.ones(self.X.shape[0])
+        found, b, w = self._from_partition(data, ones, upper, [], 0 * ones, balance=1.0)
+        return Known(found.coef, w, margin_answer(found, upper, b))
+
+    def _names(self) -> list[Pair]:
+        return margin_names(self.intercept)
+
+    def _readout(self) -> Readout:
+        return Readout(self.f.key, "sign", np.array([-1, 1]), ("alpha",))

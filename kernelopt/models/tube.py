@@ -1,0 +1,67 @@
+"""What the two support vector regressions share: a tube around f, with a slack on each side."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelopt.arrays import as_number, as_vector
+from kernelopt.closed_form import Partitioned
+from kernelopt.kernels import Kernel
+from kernelopt.models.base import Known, Pair
+from kernelopt.models.support_vectors import SupportVectorModel, bound_names
+from kernelopt.solving.readout import Readout
+
+
+class TubeModel(SupportVectorModel):
+    _multipliers = ("alpha", "alpha_star")
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        kernel: Kernel,
+        C: float,
+        intercept: str,
+        sample_weight: ArrayLike | None,
+    ) -> None:
+        super().__init__(X, kernel, intercept, sample_weight)
+        n = self.X.shape[0]
+        self.y = as_vector(y, "y", n)
+        self.C = as_number(C, "C", strict=True)
+        self.xi, self.xi_star = cp.Variable(n, "xi"), cp.Variable(n, "xi_star")
+        self.alpha, self.alpha_star = cp.Variable(n, "alpha"), cp.Variable(n, "alpha_star")
+
+    def _tube_closed_form(
+        self,
+        data: dict[str, np.ndarray],
+        epsilon: float,
+        equalities: list[tuple[np.ndarray, float]],
+    ) -> tuple[Known, Partitioned]:
+        signs, upper = np.repeat([1.0, -1.0], self.y.size), np.tile(self.C * self.sample_weight, 2)
+        linear = signs * np.tile(self.y, 2) - epsilon
+        found, b, w = self._from_partition(data, signs, upper, equalities, linear)
+        quantities = {("value", "b"): np.asarray(b)}
+        for kind, names, stacked in [
+            ("value", ("xi", "xi_star"), np.maximum(-found.reduced, 0)),
+            ("price", ("above", "below"), found.a),
+            ("price", ("slack", "slack_star"), upper - found.a),
+        ]:
+            quantities |= {
+                (kind, name): half for name, half in zip(names, np.split(stacked, 2), strict=True)
+            }
+        return Known(found.coef, w, quantities), found
+
+    def _names(self) -> list[Pair]:
+        names = bound_names("above", "slack", "") + bound_names("below", "slack_star", "_star")
+        return (
+            [*names, Pair(("value", "b"), ("price", "balance"))]
+            if self.intercept == "free"
+            else names
+        )
+
+    def _readout(self) -> Readout:
+        return Readout(self.f.key, support=self._multipliers)
+
+    @property
+    def _targets(self) -> tuple[np.ndarray, ...]:
+        return (self.y,)

@@ -1,0 +1,235 @@
+"""The user's handle on a convex program."""
+
+import inspect
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cvxpy as cp
+
+from kernelopt.arrays import as_number
+from kernelopt.errors import CertificateWarning, Infeasible, Unbounded
+from kernelopt.modeling.declaration import Declaration
+from kernelopt.modeling.history import Derived, Edited, Source, Written
+from kernelopt.modeling.notation import as_latex, as_text
+from kernelopt.modeling.realize import cvxpy_problem
+from kernelopt.modeling.trees import renumber
+from kernelopt.solving.frozen import FrozenMapping
+from kernelopt.solving.point import Request
+from kernelopt.solving.readout import Readout
+from kernelopt.solving.routes import solve
+from kernelopt.solving.solution import Solution
+
+DEFAULT_TOL = 1e-8
+
+
+class Program:
+    """A convex program with named terms and constraints. Editing it returns a new one.
+
+    Make one with `Program.minimize` or `Program.maximize`, or take a model's `primal` or `dual`.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, kernelopt as ko
+    >>> f = ko.Function(ko.Linear(), intercept="none")
+    >>> line = ko.Program.minimize(loss=cp.sum_squares([2.0, 4.0] - f([[1.0], [2.0]])))
+    >>> solution = line.subject_to(gentle=f.w <= 1).solve()
+    >>> solution.w.round(6), solution.price("gentle").round(6)
+    (array([1.]), array([10.]))
+    """
+
+    __slots__ = ("_problem", "_readout", "_source")
+
+    def __init__(self, source: Source, readout: Readout) -> None:
+        self._source, self._readout = source, readout
+        self._problem: tuple[Declaration, cp.Problem] | None = None
+        self._declaration.variables  # noqa: B018 (a clash of names is reported where it is made)
+
+    @classmethod
+    def minimize(cls, /, **terms: cp.Expression) -> "Program":
+        """Minimize the sum of named, scalar, convex terms."""
+        return cls(Written(Declaration(1, {}).plus(terms)), Readout())
+
+    @classmethod
+    def maximize(cls, /, **terms: cp.Expression) -> "Program":
+        """Maximize the sum of named, scalar, concave terms."""
+        return cls(Written(Declaration(-1, {}).plus(terms)), Readout())
+
+    @property
+    def _declaration(self) -> Declaration:
+        return self._source.current()
+
+    @property
+    def terms(self) -> Mapping[str, cp.Expression]:
+        """The objective's terms, by name."""
+        return FrozenMapping(self._declaration.terms, "term")
+
+    @property
+    def constraints(self) -> Mapping[str, cp.Constraint]:
+        """The constraints, by name."""
+        return FrozenMapping(self._declaration.constraints, "constraint")
+
+    @property
+    def variables(self) -> Mapping[str, cp.Variable]:
+        """The CVXPY variables, by name."""
+        return FrozenMapping(self._declaration.variables, "variable")
+
+    @property
+    def problem(self) -> cp.Problem:
+        """The program for plain CVXPY, with a factor of the Gram matrix in it.
+
+        Its answer is neither rescaled nor certified; `solve` does not go through it.
+        """
+        declaration = self._declaration
+        if self._problem is None or self._problem[0] is not declaration:
+            self._problem = declaration, cvxpy_problem(declaration)
+        return self._problem[1]
+
+    def subject_to(self, /, **constraints: cp.Constraint) -> "Program":
+        """The program with more constraints."""
+        return self._edited(Declaration.subject_to, constraints)
+
+    def plus(self, /, **terms: cp.Expression) -> "Program":
+        """The program with more terms in its objective."""
+        return self._edited(Declaration.plus, terms)
+
+    def without(self, *names: str) -> "Program":
+        """The program without some terms or constraints."""
+        return self._edited(Declaration.without, names)
+
+    def _edited(self, edit: Callable[[Declaration, Any], Declaration], change: Any) -> "Program":
+        return Program(
+            Edited(self._source, edit, change), replace(self._readout, centers_intercepts=False)
+        )
+
+    def _labelled(self, readout: Readout, **labels: Any) -> "Program":
+        return Program(Written(replace(self._declaration, **labels)), readout)
+
+    def dualize(self) -> "Program":
+        """The Lagrangian dual, with the same optimum.
+
+        Each multiplier is named after its constraint, and each stationarity equation after its
+        variable. The dual follows later changes to the program's parameters.
+        """
+        return Program(Derived(self._source), self._readout)
+
+    def solve(
+        self,
+        solver: str | None = None,
+        *,
+        tol: float = DEFAULT_TOL,
+        refine: bool = True,
+        verbose: bool = False,
+        time_limit: float | None = None,
+        **options: Any,
+    ) -> Solution:
+        """Solve the program, and certify the answer.
+
+        Parameters
+        ----------
+        solver : str, optional
+            A CVXPY back end, which then gets the whole program. By default a route is chosen, and
+            others are tried until the certificate holds.
+        tol : float
+            The largest relative gap and residual that the certificate accepts.
+        refine : bool
+            If false, the back end's answer is returned untouched.
+        verbose : bool
+            Show the working-set route's progress, or the back end's log.
+        time_limit : float, optional
+            Seconds after which the best answer so far is returned, with its certificate.
+        **options
+            Passed to the named back end.
+
+        Raises
+        ------
+        Infeasible, Unbounded
+            With a checked ray.
+        NotPositiveSemidefinite
+            If the kernel has no feature space on these points.
+
+        Warns
+        -----
+        CertificateWarning
+            Whenever `solution.certificate.ok` is false.
+        """
+        request = checked_request(
+            solver, tol=tol, refine=refine, verbose=verbose, time_limit=time_limit, **options
+        )
+        return warned(self._solve(request), request)
+
+    def _solve(self, request: Request) -> Solution:
+        try:
+            return solve(self._declaration, self._readout, request)
+        except (Infeasible, Unbounded) as error:
+            if self._readout.explain is None:
+                raise
+            raise self._readout.explain(error) from None
+
+    def latex(self) -> str:
+        """The program as LaTeX, for math mode with amsmath and amssymb."""
+        return as_latex(self._declaration)
+
+    def __repr__(self) -> str:
+        return as_text(self._declaration)
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __getstate__(self) -> tuple[Source, Readout]:
+        # A solved Problem cannot be pickled, and is easily made again.
+        return self._source, self._readout
+
+    def __setstate__(self, state: tuple[Source, Readout]) -> None:
+        self._source, self._readout = state
+        self._problem = None
+        renumber(self._source.parts())
+
+    def __deepcopy__(self, memo: dict) -> "Program":
+        return self
+
+
+def checked_request(
+    solver: str | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+    refine: bool = True,
+    verbose: bool = False,
+    time_limit: float | None = None,
+    **options: Any,
+) -> Request:
+    if solver is not None and not isinstance(solver, str):
+        raise TypeError(f"solver must be the name of a CVXPY back end, not {solver!r}")
+    if options and solver is None:
+        raise TypeError(
+            f"unknown arguments {sorted(options)}; a back end's options need its name as solver"
+        )
+    seconds = float("inf") if time_limit is None else time_limit
+    deadline = time.monotonic() + as_number(seconds, "time_limit", strict=True, allow_inf=True)
+    name = None if solver is None else solver.upper()
+    return Request(name, as_number(tol, "tol", strict=True), refine, verbose, deadline, options)
+
+
+def warned(solution: Solution, request: Request) -> Solution:
+    """Warn, at the user's own line, unless the certificate holds."""
+    if not solution.certificate.ok:
+        name, error = solution.certificate._worst
+        advice = "time_limit ran out" if request.is_late else "see solution.certificate"
+        warnings.warn(
+            f"the answer from {solution.solver} is not certified: {name!r} is {error:.1e}, above "
+            f"tol={request.tol:g}; {advice}",
+            CertificateWarning,
+            stacklevel=_depth_in_package(),
+        )
+    return solution
+
+
+def _depth_in_package() -> int:
+    package, frame, depth = str(Path(__file__).parent), inspect.currentframe(), 0
+    while frame is not None and frame.f_code.co_filename.startswith(package + os.sep):
+        frame, depth = frame.f_back, depth + 1
+    return depth

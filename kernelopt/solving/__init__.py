@@ -1,0 +1,1 @@
+"""The routes to an optimum, its certificate, and the solution made of both."""

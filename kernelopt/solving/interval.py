@@ -1,0 +1,96 @@
+"""The interval of optimal intercepts, and the point in the middle of it.
+
+With w held fixed, the optimal points form a polyhedron. Two linear programs find its ends along b.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import linprog
+
+from kernelopt.modeling.form import Form, stacked
+from kernelopt.modeling.losses import LogSumExp
+from kernelopt.solving.point import Point
+
+Interval = tuple[float, float]
+
+
+def centered(form: Form, point: Point) -> tuple[Point, Interval | None]:
+    """The point moved to the middle, and how far the price or variable b can go each way from it."""
+    has_one_intercept = len(form.blocks) == 1 and form.is_polyhedral
+    if not has_one_intercept or any(isinstance(loss, LogSumExp) for loss in form.losses):
+        return point, None
+    slack = form.A @ point.x + form.b
+    is_inequality = form.rows_of_kind("nonnegative")
+    if form.functions:
+        is_movable = np.ones(form.q.size, dtype=bool)
+        is_movable[form.functions[0].columns] = False
+        is_held = ~is_inequality | _clearly_positive(form, point.z)
+        held = stacked([form.A[is_held], form.D[form.loss_weights > 0]], form.q.size)
+        along = form.functions[0].intercept
+        move, interval = _middle(along, form.q, is_movable, held, form.A, slack, ~is_held)
+        return replace(point, x=point.x + move), interval
+    along = form.expansions[0].sum_rows
+    assert along is not None
+    is_movable = ~(is_inequality & _clearly_positive(form, slack))
+    signs = sp.eye_array(form.b.size, format="csr")
+    move, interval = _middle(
+        along, form.b, is_movable, form.A.T.tocsr(), signs, point.z, is_inequality
+    )
+    return replace(point, z=point.z + move), interval
+
+
+def _clearly_positive(form: Form, values: np.ndarray) -> np.ndarray:
+    clear = np.zeros(values.size, dtype=bool)
+    for rows in form.rows:
+        clear[rows.at] = values[rows.at] > 1e-9 * np.abs(values[rows.at]).max()
+    return clear
+
+
+def _middle(
+    along: np.ndarray,
+    cost: np.ndarray,
+    is_movable: np.ndarray,
+    held: sp.csr_array,
+    limits: sp.csr_array,
+    room: np.ndarray,
+    is_limit: np.ndarray,
+) -> tuple[np.ndarray, Interval | None]:
+    """Over moves d with held @ d = 0, limits @ d + room ≥ 0 and cost·d ≤ 0: the range of along·d."""
+    move = np.zeros(along.size)
+    pattern = sp.csr_array(((held.data != 0) * 1.0, held.indices, held.indptr), shape=held.shape)
+    # An equation with one movable entry pins it. One free support vector settles b this way.
+    while along[is_movable].any():
+        is_pinned = is_movable & (pattern.T @ (pattern @ is_movable == 1) > 0)
+        if not is_pinned.any():
+            break
+        is_movable = is_movable & ~is_pinned
+    else:
+        return move, (0.0, 0.0)
+
+    held, limits = held[:, is_movable], limits[is_limit][:, is_movable]
+    room, cost = np.maximum(room[is_limit], 0), cost[is_movable]
+    unit = np.median(room[room > 0]) if room.any() else 1.0
+    bounded = stacked([-limits, sp.csr_array(cost[None] / (np.abs(cost).max() or 1))], cost.size)
+    ends = []
+    for sign in (1, -1):
+        result = linprog(
+            sign * along[is_movable],
+            bounded,
+            np.r_[room / unit, 0],
+            held,
+            np.zeros(held.shape[0]),
+            bounds=(None, None),
+        )
+        if result.status not in (0, 2, 3):
+            return move, None
+        # No move at all is feasible, so anything but an optimum means that this end is open.
+        ends.append(unit * result.x if result.status == 0 else None)
+    found = [end for end in ends if end is not None]
+    move[is_movable] = np.mean(found, axis=0) if found else 0
+    low, high = (
+        sign * np.inf if end is None else along[is_movable] @ end - along @ move
+        for sign, end in zip((-1, 1), ends, strict=True)
+    )
+    return move, (float(low), float(high))

@@ -1,0 +1,42 @@
+"""Certify an answer that was found elsewhere, such as a closed form."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from kernelopt.modeling.declaration import Declaration, Quantity
+from kernelopt.modeling.form import Form
+from kernelopt.modeling.span import Vector
+from kernelopt.solving.certificate import Audit
+from kernelopt.solving.describe import describe
+from kernelopt.solving.interval import centered
+from kernelopt.solving.point import Point
+from kernelopt.solving.readout import Readout
+from kernelopt.solving.solution import Solution
+
+
+def certified(
+    declaration: Declaration,
+    form: Form,
+    vectors: list[Vector],
+    quantities: Mapping[Quantity, np.ndarray],
+    route: str,
+    readout: Readout,
+    tol: float,
+) -> Solution:
+    """`vectors` are the outputs' w. Every variable and price of the form must be in `quantities`."""
+    x, z = np.zeros(form.q.size), np.zeros(form.b.size)
+    for columns in form.columns:
+        if columns.role == "declared":
+            x[columns.at] = np.ravel(quantities["value", columns.name], order="F")
+    for block, vector in zip(form.functions, vectors, strict=True):
+        x[block.columns] = block.span.values(vector)
+    for rows in form.rows:
+        z[rows.at] = np.ravel(quantities["price", rows.name], order="F")
+    mu = form.loss_gradient(x)
+    for loss, at in form.loss_rows:
+        if ("gradient", loss.name) in quantities:
+            mu[at] = np.ravel(quantities["gradient", loss.name], order="F")
+    point, room = centered(form, Point(x, z, mu, tuple(vectors)))
+    audit = Audit(declaration, form, point, tol)
+    return describe(audit, audit, room, route, readout)

@@ -1,0 +1,36 @@
+"""What a model tells a solution beyond its program: how values become predictions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Only `centers_intercepts` rests on the model's own program, so an edit clears it."""
+
+    # The function that `predict`, `w` and `b` refer to, where a program has several.
+    key: str | None = None
+    link: Literal["identity", "sign", "sigmoid", "softmax"] = "identity"
+    classes: np.ndarray | None = None
+    # The multipliers whose non-zero rows are the support vectors.
+    support: tuple[str, ...] = ()
+    # The level of |f| that bounds the margin: a number, or the name of a variable.
+    margin_level: float | str | None = None
+    # Restates a proof that there is no optimum in the model's own words.
+    explain: Callable[[Exception], Exception] | None = None
+    # A softmax ignores a constant added to every output, so its intercepts are made to sum to 0.
+    centers_intercepts: bool = False
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return values
+        return self.classes[values.argmax(axis=1) if self.link == "softmax" else (values > 0) * 1]
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        if self.link == "softmax":
+            return special.softmax(values, axis=1)
+        return special.expit(np.column_stack([-values, values]))

@@ -1,0 +1,104 @@
+"""Choose routes for a program, and keep going until a certificate holds."""
+
+from collections.abc import Iterator
+
+import cvxpy as cp
+
+from kernelopt.kernels import require_psd
+from kernelopt.limits import MemoryLimitError
+from kernelopt.modeling.declaration import Declaration
+from kernelopt.modeling.form import Form
+from kernelopt.modeling.losses import Squares
+from kernelopt.modeling.standardize import standard_form
+from kernelopt.solving.backends import require_able
+from kernelopt.solving.certificate import Audit
+from kernelopt.solving.describe import describe
+from kernelopt.solving.direct import direct_route
+from kernelopt.solving.interval import Interval, centered
+from kernelopt.solving.lifting import Lifting
+from kernelopt.solving.point import Candidate, Request
+from kernelopt.solving.rays import raise_if_unattained
+from kernelopt.solving.readout import Readout
+from kernelopt.solving.smooth import is_smooth, smooth_route
+from kernelopt.solving.solution import Solution
+from kernelopt.solving.working_set import suitable_box, working_set_route
+
+# Once a fast route has an answer, the direct route tries to better it only up to this many points.
+SECOND_OPINION_SIZE = 2500
+
+
+def solve(declaration: Declaration, readout: Readout, request: Request) -> Solution:
+    """The first certified answer, or else the one that came closest."""
+    form = standard_form(declaration)
+    if not form.q.size:
+        raise ValueError("the program has no variables")
+    if request.solver is not None:
+        require_able(request.solver, form)
+    _require_minimizer(form, request)
+    failures: list[str] = []
+    best: tuple[Audit, Candidate, Interval | None] | None = None
+    for candidate in _candidates(form, request, failures):
+        point, room = (
+            (candidate.point, None) if candidate.is_raw else centered(form, candidate.point)
+        )
+        audit = Audit(declaration, form, point, request.tol)
+        if best is None or audit.certificate._worst[1] < best[0].certificate._worst[1]:
+            best = audit, candidate, room
+        if (
+            audit.certificate.ok
+            or request.is_late
+            or (point.uncertainty is not None and _is_at_rounding(audit))
+        ):
+            break
+    if best is None:
+        raise cp.SolverError(f"no back end returned a point ({'; '.join(dict.fromkeys(failures))})")
+    audit, candidate, room = best
+    exact = audit
+    if candidate.refined is not None:
+        point, room = centered(form, candidate.refined)
+        exact = Audit(declaration, form, point, request.tol)
+    return describe(audit, exact, room, candidate.route, readout)
+
+
+def _is_at_rounding(audit: Audit) -> bool:
+    """Whether only the conditioning fails. Another route would hide that, and not mend it."""
+    certificate = audit.certificate
+    others = [error for name, error in certificate.residuals.items() if name != "conditioning"]
+    return certificate.residuals["conditioning"] > certificate.tol or max(others) <= certificate.tol
+
+
+def _require_minimizer(form: Form, request: Request) -> None:
+    is_logistic = any(not isinstance(loss, Squares) for loss in form.losses)
+    if is_logistic and any(not f.weight and f.radius is None for f in form.functions):
+        raise_if_unattained(Lifting(form), request)
+
+
+def _candidates(form: Form, request: Request, failures: list[str]) -> Iterator[Candidate]:
+    has_answer = False
+    if request.solver is None and request.refine:
+        for candidate in _fast_route(form, request):
+            has_answer = True
+            yield candidate
+    if has_answer and any(
+        b.span.size > SECOND_OPINION_SIZE and not b.span.is_narrow for b in form.blocks
+    ):
+        return
+    try:
+        yield from direct_route(form, request, failures)
+    except MemoryLimitError:
+        if not has_answer:
+            raise
+
+
+def _fast_route(form: Form, request: Request) -> Iterator[Candidate]:
+    if is_smooth(form):
+        _require_convex(form, complete=True)
+        yield from smooth_route(form, request)
+    elif box := suitable_box(form):
+        _require_convex(form, complete=False)
+        yield from working_set_route(form, box, request)
+
+
+def _require_convex(form: Form, complete: bool) -> None:
+    for span in {block.span for block in form.blocks}:
+        require_psd(span.kernel, span.points, complete=complete)
