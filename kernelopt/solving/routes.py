@@ -96,7 +96,7 @@ def _fast_route(form: Form, request: Request) -> Iterator[Candidate]:
         yield from smooth_route(form, request)
     elif box := suitable_box(form):
         _require_convex(form, complete=False)
-        yield from working_set_route(form, box, request)
+        yield from working_set_route(box, request)
 
 
 def _require_convex(form: Form, complete: bool) -> None:

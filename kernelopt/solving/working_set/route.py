@@ -1,0 +1,163 @@
+"""Alternate between descent and an exact finish, with a larger working set whenever both stall."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import numpy as np
+from tqdm import tqdm
+
+from kernelopt.kernels import single_threaded_blas
+from kernelopt.limits import MemoryLimitError
+from kernelopt.solving.point import Candidate, Point, Request
+from kernelopt.solving.working_set.box import Answer
+from kernelopt.solving.working_set.descent import descend
+from kernelopt.solving.working_set.finish import finish
+from kernelopt.solving.working_set.reading import Reading
+from kernelopt.solving.working_set.state import State
+
+ROUTE = "working set (DAQP)"
+FIRST_GOAL = 3e-3
+FIRST_SIZE, LARGEST_SIZE = 64, 512
+MOST_ROUNDS, MOST_SETBACKS = 60, 6
+DEBUG = False
+
+
+def working_set_route(reading: Reading, request: Request) -> Iterator[Candidate]:
+    if point := _Run(reading, request).point():
+        yield Candidate(point, ROUTE)
+
+
+class _Run:
+    def __init__(self, reading: Reading, request: Request) -> None:
+        self.reading, self.request = reading, request
+        self.state = State(reading.box)
+        self.bar: tqdm | None = None
+
+    def point(self) -> Point | None:
+        state, request = self.state, self.request
+        if not state.start(self._guess()):
+            return None
+        shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        with (
+            tqdm(total=1, desc=ROUTE, bar_format=shape)
+            if request.verbose
+            else nullcontext() as self.bar
+        ):
+            point = self._converge() or self._exact_point()
+            self._interrupted()
+        request.warm["box"] = state.a, state.low, state.high, state.y
+        return point
+
+    def _guess(self) -> np.ndarray | None:
+        """The last answer, stretched with its box so that variables stay on their bounds."""
+        state = self.state
+        a, low, high, y = self.request.warm.get("box", (np.zeros(0),) * 4)
+        if a.shape != state.a.shape or y.shape != state.y.shape:
+            return None
+        state.y = y.copy()
+        with np.errstate(all="ignore"):
+            stretched = state.low + (a - low) * ((state.high - state.low) / (high - low))
+        a = np.where(a >= high, state.high, np.where(np.isfinite(stretched), stretched, a))
+        return np.clip(a, state.low, state.high) if np.isfinite(a).all() else None
+
+    def _converge(self) -> Point | None:
+        state = self.state
+        goal, size, setbacks = FIRST_GOAL, FIRST_SIZE, 0
+        for _ in range(MOST_ROUNDS):
+            with single_threaded_blas():
+                has_arrived = descend(
+                    state, goal, size, 100 + 10 * state.a.size // size, self._interrupted
+                )
+            if DEBUG:
+                print(
+                    "round",
+                    has_arrived,
+                    goal,
+                    size,
+                    state.violations.max() / state.scale,
+                    state.is_free.sum(),
+                    state.objective,
+                )
+            if self.request.is_late or setbacks > MOST_SETBACKS:
+                break
+            if has_arrived and state.violations.max() > 5 * goal * state.scale:
+                continue
+            try:
+                if point := self._land():
+                    return point
+            except MemoryLimitError:
+                # Descent alone gets there too, slowly.
+                if state.violations.max() <= 1e-12 * state.scale:
+                    break
+            setbacks += 1
+            goal, size = (goal / 20, size) if has_arrived else (goal, min(2 * size, LARGEST_SIZE))
+        return None
+
+    def _land(self) -> Point | None:
+        """Finish on the variables that are free or nearly so, adding any that then object."""
+        state = self.state
+        is_exact = np.zeros(state.a.size, dtype=bool)
+        for _ in range(8):
+            violations = state.violations
+            worst = max(violations.max(), 0)
+            is_chosen = state.is_free | state.is_fixture
+            others = np.flatnonzero(~is_chosen & (violations >= -max(worst, state.noise(1e-6))))
+            room = 100 + np.count_nonzero(is_chosen) // 2
+            is_chosen[others[np.argsort(-violations[others])[:room]]] = True
+            chosen, stale = np.flatnonzero(is_chosen), np.flatnonzero(is_chosen & ~is_exact)
+            if stale.size:
+                product = state.hessian.rows(stale)(state.everything, state.a, False)
+                state.gradient[stale] = state.hessian.linear[stale] + product
+            before = state.a.copy()
+            damping = min(
+                0.03 * worst / (np.abs(before * state.hessian.diagonal).max() or 1.0), 1e-2
+            )
+            with single_threaded_blas() if chosen.size < 1000 else nullcontext():
+                has_landed = not chosen.size or finish(
+                    state, chosen, max(damping, 1e-12), self._interrupted
+                )
+                rest, is_exact = np.flatnonzero(~is_chosen), is_chosen
+                if rest.size:
+                    state.gradient[rest] += state.hessian.rows(rest)(
+                        state.everything, state.a - before, state.allows_rough(1e-3)
+                    )
+            if DEBUG:
+                print(
+                    "  land",
+                    has_landed,
+                    chosen.size,
+                    damping,
+                    state.violations.max() / state.scale,
+                    state.is_free.sum(),
+                )
+            if not has_landed:
+                return None
+            if state.violations[rest].max(initial=-np.inf) <= state.noise(1e-7):
+                point = self._exact_point()
+                if state.violations.max() <= max(1e-10 * state.scale, state.noise(1e-15)):
+                    return point
+                is_exact = np.ones(state.a.size, dtype=bool)
+        return None
+
+    def _exact_point(self) -> Point:
+        """One float64 pass over all rows. It also resets the gradient."""
+        state, reading = self.state, self.reading
+        vectors = reading.vectors(state.a)
+        values = [part.span.values(v) for part, v in zip(reading.box.parts, vectors, strict=True)]
+        state.gradient = reading.box.gradient(state.a, values)
+        reduced = state.reduced
+        # What is not rounding is charged to a bound, so that even an early answer is feasible.
+        is_rounding = np.abs(reduced) <= max(1e-10 * state.scale, state.noise(1e-15))
+        bound = np.where(reduced > 0, state.low, state.high)
+        reduced[np.isinf(bound) | (is_rounding & (state.a != bound))] = 0
+        return reading.point(Answer(state.a, state.y / state.row_units, reduced), vectors, values)
+
+    def _interrupted(self) -> bool:
+        if self.bar is not None:
+            gap = self.state.gap()
+            self.bar.n = float(
+                np.clip(np.log(max(gap, 1e-99)) / np.log(min(self.request.tol, 0.1)), 0, 1)
+            )
+            self.bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            self.bar.update(0)
+        return self.request.is_late
