@@ -1,0 +1,82 @@
+"""Solve the programs of one fit: a single one, or one for each pair of classes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from kernelopt.arrays import Points
+from kernelopt.errors import NotPositiveSemidefinite
+from kernelopt.estimators.edits import Edit
+from kernelopt.estimators.training import Training
+from kernelopt.kernels import Kernel
+from kernelopt.models.base import Model
+from kernelopt.program import warned
+from kernelopt.solving.fitted import FittedFunction
+from kernelopt.solving.point import Request
+from kernelopt.solving.solution import Solution
+
+
+class Task(NamedTuple):
+    """One model to fit.
+
+    `declare(X, kernel=...)` makes it on the training rows `rows`, and `scale` gives the factor from
+    its f to scikit-learn's decision values. Both are sent to workers, so neither is a closure.
+    """
+
+    declare: Callable[..., Model]
+    rows: np.ndarray
+    scale: Callable[[Model, Solution], float] | None = None
+    title: str | None = None
+
+
+class Machine(NamedTuple):
+    """One solved task."""
+
+    solution: Solution
+    function: FittedFunction
+    rows: np.ndarray
+    scale: float
+
+
+def solve_all(
+    tasks: Sequence[Task], training: Training, edit: Edit, request: Request, n_jobs: int | None
+) -> list[Machine]:
+    arguments = (
+        (task, training.kernel, training.points[task.rows], edit.on_rows(task.rows), request)
+        for task in tasks
+    )
+    # Each solution from a worker would bring its own copy of a table back.
+    if len(tasks) == 1 or training.is_table:
+        machines = [_solve(*each) for each in arguments]
+    else:
+        machines = Parallel(n_jobs)(delayed(_solve)(*each) for each in arguments)
+    # Here and not in the workers, whose warnings nobody sees.
+    for machine in machines:
+        warned(machine.solution, request)
+    return machines
+
+
+def _solve(task: Task, kernel: Kernel, points: Points, edit: Edit, request: Request) -> Machine:
+    try:
+        model = task.declare(points, kernel=kernel)
+        solution = edit.program(model)._solve(request)
+        function = _function(model, solution)
+        scale = 1.0 if task.scale is None else task.scale(model, solution)
+    except Exception as error:
+        if isinstance(error, NotPositiveSemidefinite):
+            error.add_note("In an estimator, repair_kernel=True keeps the positive spectrum.")
+        if task.title:
+            error.add_note(f"This happened while fitting {task.title}.")
+        raise
+    return Machine(solution, function, task.rows, scale)
+
+
+def _function(model: Model, solution: Solution) -> FittedFunction:
+    try:
+        return solution[model.f]
+    except KeyError:
+        raise ValueError(
+            "the program that modify returns must involve model.f, which makes the predictions"
+        ) from None

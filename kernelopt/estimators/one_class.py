@@ -1,0 +1,74 @@
+"""Novelty detection."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from kernelopt import models
+from kernelopt.estimators.libsvm import SupportVectorEstimator
+from kernelopt.estimators.machines import Task
+from kernelopt.solving.solution import Solution
+
+# A decision value this small beside the offset is the rounding of a point on the boundary.
+BOUNDARY = 1e-12
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneClassSVM(OutlierMixin, SupportVectorEstimator):
+    """`kernelopt.OneClassSVM`, in place of `sklearn.svm.OneClassSVM`.
+
+    Decision values are νn·f, where n is the sum of the weights. The other parameters and attributes
+    are those of `SVC` that do not concern classes, without `fit_intercept`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default 0.5
+        At most this share of the weight is predicted to be outliers.
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        `decision_function` is `score_samples` minus this.
+
+    Examples
+    --------
+    >>> OneClassSVM(nu=0.1, gamma=0.5).fit([[0.0], [0.5], [1.0]]).predict([[0.4], [9.0]])
+    array([ 1, -1])
+    """
+
+    nu: float = 0.5
+
+    def fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None, **row_data: Any
+    ) -> Self:
+        """Solve the program. The arguments are those of `SVC.fit`, and y is ignored."""
+        training, _, weights = self._prepare(X, None, sample_weight)
+        declare = partial(models.OneClassSVM, nu=self.nu, sample_weight=weights)
+        self._solve([Task(declare, np.arange(training.size), _libsvm_scale)], training, row_data)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Positive inside the boundary, zero on it, and negative for outliers."""
+        values = self._values(X)[:, 0]
+        # Free support vectors lie on the boundary, and rounding must not choose their side.
+        return np.where(abs(values) <= BOUNDARY * abs(self.offset_), 0.0, values)
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """The decision values without their offset."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """-1 for outliers, and +1 inside the boundary or on it."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    @property
+    def offset_(self) -> np.ndarray:
+        return -self.intercept_
+
+
+def _libsvm_scale(model: models.OneClassSVM, solution: Solution) -> float:
+    return float(model.nu * model.sample_weight.sum())

@@ -1,0 +1,106 @@
+"""Kernel ridge regression."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from kernelopt.arrays import as_floats
+from kernelopt.estimators.base import KernelEstimator
+from kernelopt.estimators.machines import Task
+from kernelopt.estimators.named_kernels import Pairwise
+from kernelopt.kernels import Kernel
+from kernelopt.models import Ridge
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+    """`kernelopt.Ridge`, in place of `sklearn.kernel_ridge.KernelRidge`.
+
+    `repair_kernel`, `modify`, `modify_params` and `solver` are as in `SVC`.
+
+    Parameters
+    ----------
+    alpha : float, or one positive float a target, default 1
+        The penalty on ‖w‖².
+    kernel : str, Kernel or callable, default "linear"
+        As in `SVC`, but a callable takes two rows and returns a number, as in scikit-learn.
+    gamma, degree, coef0 : default None, 3, 1
+        The parameters of a named kernel. None means 1 / the number of features; for "chi2", 1.
+    kernel_params : dict, optional
+        Keywords for a callable kernel.
+    fit_intercept : bool, default False
+        Whether to add an intercept, which is not penalized.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n,) or (n, targets)
+        Predictions are ``kernel_(X, X_fit_) @ dual_coef_ + intercept_``.
+    X_fit_, intercept_, kernel_, solution_, solutions_
+
+    Examples
+    --------
+    >>> ridge = KernelRidge(kernel="rbf", fit_intercept=True).fit([[0.0], [1.0]], [50, 50])
+    >>> ridge.predict([[30.0]]).round(9)
+    array([50.])
+    """
+
+    _target_checks: ClassVar[dict[str, bool]] = {"multi_output": True, "y_numeric": True}
+
+    alpha: float | ArrayLike = field(default=1, kw_only=False)
+    kernel: Any = "linear"
+    gamma: float | str | None = None
+    coef0: float = 1
+    kernel_params: dict[str, Any] | None = None
+    fit_intercept: bool = False
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **row_data: Any
+    ) -> Self:
+        """Solve the program. The arguments are those of `SVC.fit`; y may have several columns."""
+        training, Y, weights = self._prepare(X, y, sample_weight)
+        penalty = self._penalty(Y.shape[1] if Y.ndim == 2 else 1)
+        declare = partial(
+            Ridge, Y=Y, penalty=penalty, intercept=self._intercept, sample_weight=weights
+        )
+        self._solve([Task(declare, np.arange(training.size))], training, row_data)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """f(X), with one column a target if y had columns."""
+        values = self._values(X)
+        return values if np.ndim(self.intercept_) else values[:, 0]
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        return self._fitted.coefs[0].copy()
+
+    @property
+    def intercept_(self) -> float | np.ndarray:
+        return self._fitted.machines[0].function.b
+
+    @property
+    def X_fit_(self) -> Any:
+        return self._fitted.training.given
+
+    def _penalty(self, targets: int) -> float | np.ndarray:
+        alpha = as_floats(self.alpha, "alpha").ravel()
+        if alpha.size not in (1, targets) or alpha.min() < 0 or 0 == alpha.min() < alpha.max():
+            raise ValueError(
+                "alpha must be a number that is not negative, or a positive one for each of the "
+                f"{targets} targets, not {self.alpha!r}"
+            )
+        return alpha.item() if alpha.size == 1 else alpha
+
+    def _table_function(self) -> None:
+        """A callable takes rows of numbers here, so it can always be a kernel object."""
+
+    def _kernel_object(self, X: Any, weights: np.ndarray) -> Kernel:
+        if callable(self.kernel) and not isinstance(self.kernel, Kernel):
+            return Pairwise(self.kernel, dict(self.kernel_params or {}))
+        if self.kernel == "chi2" and self.gamma is None:
+            return Pairwise("chi2", {})
+        return super()._kernel_object(X, weights)
