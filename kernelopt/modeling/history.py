@@ -9,8 +9,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
-from kernelopt.arrays import dense
 from kernelopt.modeling.declaration import Declaration
 from kernelopt.modeling.dual import Derivation
 from kernelopt.modeling.standardize import standard_form
@@ -71,8 +71,12 @@ class Derived(Source):
 
     def current(self) -> Declaration:
         base = self.parent.current()
-        settings = [np.array(dense(p.value)) for p in base.parameters if p.value is not None]
+        settings = [_snapshot(parameter.value) for parameter in base.parameters]
         if base is not self.base or not all(map(np.array_equal, settings, self.settings)):
             self.latest = Derivation(base, standard_form(base), self.multipliers).dual()
             self.base, self.settings = base, settings
         return self.latest
+
+
+def _snapshot(value: Any) -> np.ndarray:
+    return value.toarray() if sp.issparse(value) else np.array(value)

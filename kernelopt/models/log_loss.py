@@ -39,7 +39,6 @@ class LogLossModel(Model):
             dual = dual.plus(regularizer=-self._norm_squared(coef) / 2)
             dual = dual.subject_to(**self._balance(balance))
         else:
-            self._require_minimizer()
             dual = dual.subject_to(orthogonal=self._expansion(coef).norm_squared <= 0)
             dual = dual if self.intercept == "none" else dual.subject_to(balance=balance)
         return dual.subject_to(**self._excluded(self.alpha))

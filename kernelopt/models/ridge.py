@@ -106,6 +106,11 @@ class Ridge(Model):
         quantities: dict[Quantity, np.ndarray] = {("value", "b"): fit.b}
         if np.all(self.penalty):
             quantities["gradient", "loss"] = 2 * self.penalty * fit.coef
+        else:
+            # Residuals are orthogonal to the features only after their own rounding is fitted away.
+            residuals = self.y - _fitted(fit, data)
+            again = closed_form.ridge(residuals, 0.0, self.sample_weight, self.intercept, **data)
+            quantities["gradient", "loss"] = (2 * self.sample_weight * (residuals - _fitted(again, data)).T).T
         return Known(fit.coef, fit.w, quantities)
 
     def leave_one_out(self, penalties: ArrayLike | None = None) -> np.ndarray:
@@ -138,6 +143,10 @@ class Ridge(Model):
     @property
     def _targets(self) -> tuple[np.ndarray, ...]:
         return (self.y,)
+
+
+def _fitted(fit: closed_form.Fit, data: dict[str, np.ndarray]) -> np.ndarray:
+    return (data["gram"] @ fit.coef if fit.w is None else data["features"] @ fit.w) + fit.b
 
 
 def _as_penalty(penalty: float | ArrayLike, targets: int) -> float | np.ndarray:

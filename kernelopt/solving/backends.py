@@ -27,7 +27,7 @@ TIGHT_OPTIONS: dict[str, dict[str, Any]] = {
         "tol_feas": 1e-12,
         "accept_unknown": True,
     },
-    "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 50_000},
+    "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 50_000, "polishing": False},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000},
     "PIQP": {"eps_abs": 1e-11, "eps_rel": 1e-11},
 }
@@ -86,7 +86,8 @@ def call_backend(form: Form, solver: str, request: Request) -> Point | str:
     constraints = [
         rows.cones.containing(form.A[rows.at] @ x + form.b[rows.at]) for rows in form.rows
     ]
-    problem = cp.Problem(cp.Minimize(objective), constraints)
+    # Some back ends refuse a problem with no constraint at all.
+    problem = cp.Problem(cp.Minimize(objective), constraints or [0 * x[0] <= 1])
     options = TIGHT_OPTIONS.get(solver, {}) | dict(request.options)
     if np.isfinite(request.deadline) and solver in TIME_OPTIONS:
         options.setdefault(TIME_OPTIONS[solver], max(request.seconds_left, 1e-3))

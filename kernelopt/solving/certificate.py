@@ -132,7 +132,9 @@ class Audit:
         energy = sum(pairing.energy for pairing in self.pairings)
         sums = np.abs(self._offset) @ np.abs(self._multipliers) + np.abs(form.q) @ np.abs(self.x)
         # An exact fit has an objective of zero, so its gap is judged against the data's size.
-        rounding = NEGLIGIBLE * sums + NEGLIGIBLE**2 * (curvatures @ self._argument_sizes(primal))
+        potential = curvatures @ self._argument_sizes(primal) + self._unconstrained_gain()
+        sums += sum(pairing.uncancelled_energy for pairing in self.pairings if self._is_scale_free(pairing))
+        rounding = NEGLIGIBLE * sums + NEGLIGIBLE**2 * potential
         size = max(abs(self.objective), abs(bound), energy) + rounding
 
         residuals: dict[str, float] = {}
@@ -146,22 +148,40 @@ class Audit:
             objectives.reverse()
         gap = relative(self.objective - bound, size)
         return Certificate(
-            gap, objectives[0], objectives[1], FrozenMapping(residuals, "residual"), self.tol
-        ), size
+            gap, objectives[0], objectives[1], FrozenMapping(residuals, "residual"), self.tol), size + 1e3 * NEGLIGIBLE**2 * potential
+
+    def _is_scale_free(self, pairing: Pairing) -> bool:
+        """Whether no datum sets the size of the values, as in a ν-SVM, where w = 0 can be optimal."""
+        return not (self._offset if pairing.is_function else self.form.q).any()
+
+    def _value_sizes(self, pairing: Pairing) -> np.ndarray:
+        floor = NEGLIGIBLE * pairing.uncancelled_values if self._is_scale_free(pairing) else 0
+        return np.maximum(np.abs(pairing.values), floor)
+
+    def _unconstrained_gain(self) -> float:
+        """What the costs could gain against the squares: the data's size, as a dual holds it."""
+        form = self.form
+        if not (form.losses and form.expansions):
+            return 0.0
+        own = 2 * form.D.power(2).T @ form.loss_weights
+        kernel = sum(e.weight * (e.M.power(2).T @ e.span.lengths**2) for e in form.expansions)
+        return float(np.sum(form.q[own > 0] ** 2 / (own + kernel)[own > 0]))
 
     def _primal_magnitudes(self) -> Magnitudes:
         form = self.form
         groups: list[slice | np.ndarray] = [columns.at for columns in form.columns]
         groups += [block.columns[: block.span.n_points] for block in form.functions]
-        floors = np.zeros(self.x.size)
-        found = magnitudes(self._matrix, self.x, self._offset, groups, floors)
+        x, floors = self.x.copy(), np.zeros(self.x.size)
+        for block, pairing in zip(form.functions, self.pairings, strict=False):
+            x[block.columns] = self._value_sizes(pairing)
+        found = magnitudes(self._matrix, x, self._offset, groups, floors)
         for block in form.functions:
             span = block.span
             if span.has_axes and span.lengths[: span.n_points].any():
                 longest = span.lengths[: span.n_points].max()
                 floors[block.columns[span.n_points :]] = found.entries[block.columns[0]] / longest
         return (
-            magnitudes(self._matrix, self.x, self._offset, groups, floors)
+            magnitudes(self._matrix, x, self._offset, groups, floors)
             if floors.any()
             else found
         )
@@ -186,7 +206,8 @@ class Audit:
         groups += [*slices([loss.e.size for loss in form.losses], form.b.size), *self._at[2:]]
         floors = np.zeros(self._multipliers.size)
         floors[self._at[1]] = curvatures
-        return magnitudes(sp.csc_array(self._matrix.T), self._multipliers, form.q, groups, floors)
+        multipliers = joined([self.point.z, self.point.mu, *map(self._value_sizes, self._expansions)])
+        return magnitudes(sp.csc_array(self._matrix.T), multipliers, form.q, groups, floors)
 
     def _feasibility(self, primal: Magnitudes) -> list[tuple[str, float]]:
         found = []

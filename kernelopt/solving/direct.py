@@ -16,7 +16,7 @@ from kernelopt.solving.scaling import COMPROMISES, Scaling
 
 FALLBACKS = ("PIQP", "OSQP", "SCS")
 # Past this many entries a first-order fallback would take minutes, to no avail.
-FALLBACK_ENTRIES = 300_000
+FALLBACK_ENTRIES = 100_000
 
 
 def direct_route(form: Form, request: Request, failures: list[str]) -> Iterator[Candidate]:
@@ -34,7 +34,7 @@ def direct_route(form: Form, request: Request, failures: list[str]) -> Iterator[
             yield Candidate(lifting.original_point(scaling.original_point(point)), "factorization")
     for attempt, (solver, ignored) in enumerate(_attempts(lifting.form, request)):
         scaling = Scaling(lifting.form, ignored)
-        raw = call_backend(scaling.form, solver, request)
+        raw = call_backend(_capped(scaling.form, ignored) if request.refine else scaling.form, solver, request)
         if isinstance(raw, str):
             failures.append(f"{solver}: {raw}")
         else:
@@ -44,6 +44,14 @@ def direct_route(form: Form, request: Request, failures: list[str]) -> Iterator[
         if attempt == 0:
             raise_if_infeasible(lifting, request)
             raise_if_unbounded(lifting, request)
+
+
+def _capped(form: Form, ignored: str) -> Form:
+    """Enormous costs act as hard constraints, and large ones do the same without the ill effects.
+
+    The capped form only supplies a start: refinement and the certificate see the true one.
+    """
+    return replace(form, q=np.clip(form.q, -1e4, 1e4)) if ignored == "costs" else form
 
 
 def _candidates(

@@ -74,6 +74,17 @@ class Pairing:
         return self.block.weight * self.declared_square + self.radius * self.radius_price
 
     @property
+    def uncancelled_values(self) -> np.ndarray:
+        """How large the values would be if nothing cancelled in e."""
+        lengths = self.block.span.lengths
+        ratio = self.of_sum / self.of_w if self.of_w > 0 else 0.0
+        return ratio * lengths * (np.abs(self.coef) @ lengths)
+
+    @property
+    def uncancelled_energy(self) -> float:
+        return float(np.abs(self.coef) @ self.uncancelled_values)
+
+    @property
     def overshoot(self) -> float:
         """How far the norm exceeds its radius, or the multiplier's norm that radius's price."""
         excess = max(np.sqrt(self.declared_square) - self.radius, 0)

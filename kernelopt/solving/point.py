@@ -61,3 +61,5 @@ class Candidate:
     route: str
     is_raw: bool = False
     refined: Point | None = None
+    # Only rounding is left in it, so no other route could do better.
+    is_final: bool = False

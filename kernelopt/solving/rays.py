@@ -23,6 +23,10 @@ from kernelopt.solving.scaling import Scaling
 
 # How nearly a ray must meet its equations, and how clearly it must contradict or improve.
 EXACT, CLEAR = 1e-10, 1e-7
+NO_MINIMIZER = (
+    "no minimizer exists: the data are separable, so the logistic loss keeps falling as w grows. "
+    "Regularize it, with a finite C."
+)
 
 
 def raise_if_infeasible(lifting: Lifting, request: Request) -> None:
@@ -55,38 +59,54 @@ def raise_if_infeasible(lifting: Lifting, request: Request) -> None:
 
     if point := _checked_solution(elastic, is_ray, request):
         z = np.where(np.abs(point.z) > EXACT * np.abs(point.z).max(), point.z, 0.0) * scaling.rows
-        involved = [rows for rows in form.rows if z[rows.at].any()]
-        names = ", ".join(map(repr, dict.fromkeys(rows.name for rows in involved)))
-        ray = {r.name: r.cones.shaped(z[r.at]) for r in involved if r.role == "declared"}
-        raise Infeasible(f"no point meets these constraints together: {names}", ray)
+        raise infeasible(form, z)
 
 
 def raise_if_unbounded(lifting: Lifting, request: Request) -> None:
     """Look for the steepest direction of descent that stays feasible for ever."""
     scaling = Scaling(lifting.form)
     cone, _ = _recession(scaling.form)
-    width = cone.q.size
-    search = replace(cone, losses=(_half_squares(np.arange(width), width),))
-    if point := _checked_solution(search, lambda p: _descends(cone, p.x), request):
-        ray = _named(lifting, scaling, point)
-        names = ", ".join(map(repr, ray)) or "the function"
-        raise Unbounded(f"the objective improves without limit along a ray in {names}", ray)
+    if point := _steepest_descent(cone, request):
+        raise unbounded(lifting.original, _direction(lifting, scaling, point))
 
 
 def raise_if_unattained(lifting: Lifting, request: Request) -> None:
     """Logistic losses can fall for ever while staying bounded, and solvers then stop anywhere."""
     scaling = Scaling(lifting.form)
     cone, decay = _recession(scaling.form)
-    width = cone.q.size
-    no_ascent = sp.csr_array(-cone.q[None] / np.abs(cone.q).max())
+    no_ascent = sp.csr_array(-cone.q[None])
     cone = replace(_with_rows(cone, no_ascent, "nonnegative"), q=-decay)
+    if point := _steepest_descent(cone, request):
+        raise Unbounded(NO_MINIMIZER, unbounded(lifting.original, _direction(lifting, scaling, point)).ray)
+
+
+def raise_if_unpriced(lifting: Lifting, request: Request) -> None:
+    """The same fault, seen from the dual: its constraints force an entropy's argument to zero.
+
+    The slope there is infinite, so no multiplier, and hence no w, exists. The proof is a
+    combination of the rows that adds up to "these arguments sum to at most 0".
+    """
+    form = Scaling(lifting.form).form
+    m = form.b.size
+    is_signed, is_zero, weights = form.rows_of_kind("nonnegative"), np.zeros(m, dtype=bool), np.zeros(m)
+    for rows in form.rows:
+        first, count = rows.at.start, rows.cones.count
+        if rows.cones.kind == "exponential":
+            is_zero[first : first + count] = is_signed[first + count : rows.at.stop] = True
+            weights[first + count : first + 2 * count] = 1
+        elif not rows.cones.is_linear:
+            is_zero[rows.at] = True
+    cone = Form(-weights, 0.0, sp.csr_array((0, m)), np.zeros(0), (), ())
+    cone = _with_rows(cone, stacked([sp.csr_array(form.A.T), selection(np.flatnonzero(is_zero), m)], m), "zero")
+    signs = [selection(np.flatnonzero(is_signed), m), sp.csr_array(-form.b[None])]
+    if _steepest_descent(_with_rows(cone, stacked(signs, m), "nonnegative"), request):
+        raise Unbounded(NO_MINIMIZER)
+
+
+def _steepest_descent(cone: Form, request: Request) -> Point | None:
+    width = cone.q.size
     search = replace(cone, losses=(_half_squares(np.arange(width), width),))
-    if point := _checked_solution(search, lambda p: _descends(cone, p.x), request):
-        raise Unbounded(
-            "no minimizer exists: the data are separable, so the logistic loss keeps falling as w "
-            "grows. Regularize it, with a finite C.",
-            _named(lifting, scaling, point),
-        )
+    return _checked_solution(search, lambda point: _descends(cone, point.x), request)
 
 
 def _recession(form: Form) -> tuple[Form, np.ndarray]:
@@ -154,9 +174,21 @@ def _checked_solution(
     return next((point for point in (*refinements(form, raw, quiet), raw) if is_proof(point)), None)
 
 
-def _named(lifting: Lifting, scaling: Scaling, point: Point) -> dict[str, np.ndarray]:
+def _direction(lifting: Lifting, scaling: Scaling, point: Point) -> np.ndarray:
     direction = point.x[: scaling.columns.size]
     direction = np.where(np.abs(direction) > EXACT * np.abs(direction).max(), direction, 0.0)
-    x = lifting.to_x @ (scaling.columns * direction)
-    moving = [c for c in lifting.original.columns if c.role != "auxiliary" and x[c.at].any()]
-    return {columns.name: columns.of(x) for columns in reversed(moving)}
+    return lifting.to_x @ (scaling.columns * direction)
+
+
+def infeasible(form: Form, z: np.ndarray) -> Infeasible:
+    involved = [rows for rows in form.rows if z[rows.at].any()]
+    names = ", ".join(map(repr, dict.fromkeys(rows.name for rows in involved)))
+    ray = {r.name: r.cones.shaped(z[r.at]) for r in involved if r.role == "declared"}
+    return Infeasible(f"no point meets these constraints together: {names}", ray)
+
+
+def unbounded(form: Form, x: np.ndarray) -> Unbounded:
+    moving = [c for c in form.columns if c.role != "auxiliary" and x[c.at].any()]
+    ray = {columns.name: columns.of(x) for columns in reversed(moving)}
+    names = ", ".join(map(repr, ray))
+    return Unbounded(f"the objective improves without limit along a ray in {names}", ray)

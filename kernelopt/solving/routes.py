@@ -17,7 +17,7 @@ from kernelopt.solving.direct import direct_route
 from kernelopt.solving.interval import Interval, centered
 from kernelopt.solving.lifting import Lifting
 from kernelopt.solving.point import Candidate, Request
-from kernelopt.solving.rays import raise_if_unattained
+from kernelopt.solving.rays import raise_if_unattained, raise_if_unpriced
 from kernelopt.solving.readout import Readout
 from kernelopt.solving.smooth import is_smooth, smooth_route
 from kernelopt.solving.solution import Solution
@@ -44,11 +44,7 @@ def solve(declaration: Declaration, readout: Readout, request: Request) -> Solut
         audit = Audit(declaration, form, point, request.tol)
         if best is None or audit.certificate._worst[1] < best[0].certificate._worst[1]:
             best = audit, candidate, room
-        if (
-            audit.certificate.ok
-            or request.is_late
-            or (point.uncertainty is not None and _is_at_rounding(audit))
-        ):
+        if audit.certificate.ok or candidate.is_final or request.is_late:
             break
     if best is None:
         raise cp.SolverError(f"no back end returned a point ({'; '.join(dict.fromkeys(failures))})")
@@ -60,17 +56,12 @@ def solve(declaration: Declaration, readout: Readout, request: Request) -> Solut
     return describe(audit, exact, room, candidate.route, readout)
 
 
-def _is_at_rounding(audit: Audit) -> bool:
-    """Whether only the conditioning fails. Another route would hide that, and not mend it."""
-    certificate = audit.certificate
-    others = [error for name, error in certificate.residuals.items() if name != "conditioning"]
-    return certificate.residuals["conditioning"] > certificate.tol or max(others) <= certificate.tol
-
-
 def _require_minimizer(form: Form, request: Request) -> None:
     is_logistic = any(not isinstance(loss, Squares) for loss in form.losses)
     if is_logistic and any(not f.weight and f.radius is None for f in form.functions):
         raise_if_unattained(Lifting(form), request)
+    if form.rows_of_kind("exponential").any() and any(e.vanishes for e in form.expansions):
+        raise_if_unpriced(Lifting(form), request)
 
 
 def _candidates(form: Form, request: Request, failures: list[str]) -> Iterator[Candidate]:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from kernelopt.modeling.form import Form, joined
 from kernelopt.modeling.losses import Squares
+from kernelopt.solving.magnitudes import relative
 from kernelopt.solving.newton_system import NewtonSystem
 from kernelopt.solving.point import Candidate, Point, Request
 from kernelopt.solving.spaces import space_of
@@ -38,7 +39,9 @@ def smooth_route(form: Form, request: Request) -> Iterator[Candidate]:
             point = _Descent(form, is_quadratic).run(request)
     except np.linalg.LinAlgError:
         return
-    yield Candidate(point, "factorization" if is_quadratic else "Newton")
+    # Another route would hide poor conditioning, and not mend it.
+    is_final = point.uncertainty is not None and point.uncertainty > request.tol
+    yield Candidate(point, "factorization" if is_quadratic else "Newton", is_final=is_final)
 
 
 class _Descent:
@@ -57,19 +60,24 @@ class _Descent:
         form, space = self.form, self.space
         w, x = request.warm.get("smooth") or (space.zero(self.weights.size), np.zeros(form.q.size))
         system, previous = None, np.inf
+        # Without a regularizer the last step measures w's rounding, so it must be nothing else.
+        settled = 1e-13 if self.weights.any() else 1e-17
         for _ in range(MAX_STEPS):
             if system is None or not self.is_quadratic:
                 system = NewtonSystem(form, space, self.columns, self.others, x, system)
             mu = form.loss_gradient(x)
             gradient = form.q + form.D.T @ mu
             dw, dx = system.step(w, gradient)
-            size = max(np.abs(x).max(), np.abs(dx).max())
-            change = np.abs(dx).max() / size if size else 0.0
+            bend = system.bend(dx)
+            change = relative(dx[self.columns], max(np.abs(x).max(), np.abs(dx).max()))
+            if not self.is_quadratic:
+                # The other variables count by their effect, as some may have none.
+                change = max(change, relative(bend, np.abs(mu).max()))
             length = 1.0 if self.is_quadratic else self._step_length(w, x, dw, dx, gradient)
-            w, x, mu = w + length * dw, x + length * dx, mu + length * system.bend(dx)
+            w, x, mu = w + length * dw, x + length * dx, mu + length * bend
             x[self.columns] = space.values(w)
-            is_stuck = change > previous / 2 and (self.is_quadratic or change < 1e-9)
-            if change < 1e-13 or is_stuck or length == 0 or request.is_late:
+            is_stuck = change > previous / 2 and (self.is_quadratic or change < 1e-7)
+            if change < settled or is_stuck or length == 0 or request.is_late:
                 break
             previous = change
         request.warm["smooth"] = w, x

@@ -44,7 +44,7 @@ class Solution(Tabulated):
     _support: np.ndarray | None
     # How far b can move down and up without leaving the optimum.
     _b_room: tuple[float, float] | None
-    # The size against which the certificate judged the gap.
+    # What a difference in objective is measured against; not zero even for an exact fit.
     _objective_size: float
 
     def __getitem__(self, name: str | cp.Variable | Element) -> Any:

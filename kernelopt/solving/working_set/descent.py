@@ -26,10 +26,10 @@ def descend(
         scores = active.scores()
         worst = scores.max()
         if step % SHRINK_EVERY == SHRINK_EVERY - 1:
+            active.store()
             rough, limit = state.allows_rough(goal), goal * state.scale
             is_kept = (scores.max(axis=0) > -SHRINK * worst) | state.is_fixture[active.index]
             if np.count_nonzero(is_kept) < 0.8 * is_kept.size and is_kept.size > 4 * size:
-                active.store()
                 set_aside.append((active.index[~is_kept], state.a.copy()))
                 chosen = (np.cumsum(is_kept) - 1)[chosen[is_kept[chosen]]]
                 active, scores = _Active(state, active.index[is_kept]), scores[:, is_kept]
@@ -50,7 +50,7 @@ def descend(
     return has_arrived
 
 
-SHRINK, CARRY = 0.5, 0.5
+SHRINK, CARRY = 0.5, 0.6
 
 
 class _Active:

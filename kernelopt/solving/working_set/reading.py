@@ -7,6 +7,7 @@ from kernelopt.modeling.form import Form, selection, stacked
 from kernelopt.modeling.losses import Squares, diagonal
 from kernelopt.modeling.span import Vector
 from kernelopt.solving.point import Point
+from kernelopt.solving.rays import infeasible, unbounded
 from kernelopt.solving.working_set.box import (
     Answer,
     Box,
@@ -133,9 +134,22 @@ class Reading:
 
     def vectors(self, a: np.ndarray) -> list[Vector]:
         """Each block's vector at the box's point a."""
-        blank = [np.zeros(part.span.size) for part in self.box.parts]
-        a = self._restored(Answer(a, np.zeros(self.box.h.size), np.zeros(a.size)), blank).a
+        a = self._unreduced(a)
         return [q.span.from_coef(q.weight * (q.M @ a + q.m)) for q in self.unreduced.parts]
+
+    def _unreduced(self, a: np.ndarray) -> np.ndarray:
+        blank = [np.zeros(part.span.size) for part in self.box.parts]
+        return self._restored(Answer(a, np.zeros(self.box.h.size), np.zeros(a.size)), blank).a
+
+    def failure(self, ray: np.ndarray) -> Exception:
+        """What a ray of the box proves about the form."""
+        form, start = self.form, np.clip(0.0, self.box.low, self.box.high)
+        ray = self._unreduced(start + ray) - self._unreduced(start)
+        if form.expansions:
+            return unbounded(form, ray[: form.q.size])
+        z = np.zeros(form.b.size)
+        z[self.is_priced] = ray[: ray.size - form.e.size]
+        return infeasible(form, z)
 
     def _restored(self, answer: Answer, values: list[np.ndarray]) -> Answer:
         for restore in reversed(self.restores):

@@ -16,15 +16,15 @@ from kernelopt.solving.working_set.reading import Reading
 from kernelopt.solving.working_set.state import State
 
 ROUTE = "working set (DAQP)"
-FIRST_GOAL = 3e-3
+FIRST_GOAL = 2e-2
 FIRST_SIZE, LARGEST_SIZE = 64, 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
 DEBUG = False
 
 
 def working_set_route(reading: Reading, request: Request) -> Iterator[Candidate]:
-    if point := _Run(reading, request).point():
-        yield Candidate(point, ROUTE)
+    if candidate := _Run(reading, request).candidate():
+        yield candidate
 
 
 class _Run:
@@ -33,7 +33,7 @@ class _Run:
         self.state = State(reading.box)
         self.bar: tqdm | None = None
 
-    def point(self) -> Point | None:
+    def candidate(self) -> Candidate | None:
         state, request = self.state, self.request
         if not state.start(self._guess()):
             return None
@@ -43,10 +43,11 @@ class _Run:
             if request.verbose
             else nullcontext() as self.bar
         ):
-            point = self._converge() or self._exact_point()
+            optimum = self._converge()
+            point = optimum or self._exact_point()
             self._interrupted()
         request.warm["box"] = state.a, state.low, state.high, state.y
-        return point
+        return Candidate(point, ROUTE, is_final=optimum is not None)
 
     def _guess(self) -> np.ndarray | None:
         """The last answer, stretched with its box so that variables stay on their bounds."""
@@ -78,6 +79,8 @@ class _Run:
                     state.is_free.sum(),
                     state.objective,
                 )
+            if (ray := state.ray()) is not None:
+                raise self.reading.failure(ray)
             if self.request.is_late or setbacks > MOST_SETBACKS:
                 break
             if has_arrived and state.violations.max() > 5 * goal * state.scale:

@@ -89,6 +89,27 @@ class State:
     def allows_rough(self, goal: float) -> bool:
         return self.noise(5e-7) <= goal * self.scale
 
+    def ray(self) -> np.ndarray | None:
+        """A checked direction of endless descent, once the variables have run far along one."""
+        lengths = np.sqrt(self.hessian.diagonal)
+        reach = np.abs(self.a) * np.where(lengths > 0, lengths, 1)
+        if reach.max() * (lengths.max() or 1) < 1e6 * self.scale:
+            return None
+        is_open = np.isinf(np.where(self.a > 0, self.high, self.low))
+        chosen = np.flatnonzero(is_open & (reach > 1e-6 * reach.max()))
+        if not 0 < chosen.size <= 3000:
+            return None
+        d, E, Q = self.a[chosen], self.E[:, chosen], self.hessian.block(chosen)
+        d = d - np.abs(d) * (E.T @ np.linalg.lstsq((E * np.abs(d)) @ E.T, E @ d)[0])
+        costs = self.hessian.linear[chosen]
+        is_ray = (
+            np.all(d * self.a[chosen] >= 0)
+            and np.all(np.abs(E @ d) <= 1e-12 * (np.abs(E) @ np.abs(d)))
+            and d @ Q @ d <= 1e-14 * (np.abs(d) @ lengths[chosen]) ** 2
+            and costs @ d < -1e-7 * (np.abs(costs) @ np.abs(d))
+        )
+        return np.bincount(chosen, d, self.a.size) if is_ray else None
+
     def gap(self) -> float:
         """An estimate of the relative duality gap, for display."""
         reduced, reach = self.reduced, np.abs(self.a).max()
