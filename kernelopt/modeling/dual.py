@@ -4,56 +4,36 @@
     subject to  Aᵀz - Dᵀμ = q  for each variable, and z in the dual cones.
 
 For a function's values there is no equation: its two sides differ by c, the coefficients of the
-expansion. An expansion is dualized like a loss, and its multiplier is a function again.
+expansion.
 """
-
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from kernelopt.modeling.atoms import Evaluation
 from kernelopt.modeling.declaration import Alias, Declaration, unused_name
-from kernelopt.modeling.form import Columns, Form, Rows, stacked
-from kernelopt.modeling.function import Element, Expansion, Function
-from kernelopt.modeling.losses import LogSumExp, Loss, diagonal
-from kernelopt.modeling.pieces import Constants, negated, reshaped, total
+from kernelopt.modeling.form import Columns
+from kernelopt.modeling.function import Element, Function
+from kernelopt.modeling.lagrangian import Lagrangian
+from kernelopt.modeling.pieces import (
+    Constants,
+    DerivedExpansion,
+    addends,
+    negated,
+    reshaped,
+    total,
+)
+from kernelopt.modeling.standardize import distinct_samples
+from kernelopt.modeling.trees import walk
 
 
-class Multiplier(NamedTuple):
-    """`expression` adds matrixᵀ·vec(expression) to the left side of stationarity."""
-
-    part: str
-    matrix: sp.csr_array
-    expression: cp.Expression
-
-
-class Derivation:
-    """`variables` holds the multipliers of earlier derivations from the same declaration.
-
-    Reusing them keeps the edits of a dual attached when a parameter changes its numbers.
-    """
-
-    def __init__(self, primal: Declaration, form: Form, variables: dict[str, cp.Variable]) -> None:
-        self.primal, self.form, self.variables = primal, form, variables
-        self.multipliers: list[Multiplier] = []
-        self.gains: dict[str, list[cp.Expression]] = {}
-        self.constraints: dict[str, cp.Constraint] = {}
-        self.aliases = list(primal.aliases)
-        self.symbols: dict[str, str] = {}
-        self.notes: dict[str, str] = {}
-        self.of_rows: dict[Rows, cp.Expression] = {}
-        self.of_losses: dict[Loss, cp.Expression] = {}
+class Derivation(Lagrangian):
+    """The second step: the Lagrangian is minimized over each function and each variable."""
 
     def dual(self) -> Declaration:
         form = self.form
-        for rows in sorted(form.rows, key=lambda rows: rows.role != "declared"):
-            if not self._is_sign(rows):
-                self._price_rows(rows)
-        for loss in form.losses:
-            self._price_loss(loss)
-        for expansion in dict.fromkeys(block.owner for block in form.expansions):
-            self._price_expansion(expansion)
+        self._price()
         for function in dict.fromkeys(block.owner for block in form.functions):
             self._minimize_over(function)
         cones, self.constraints = self.constraints, {}
@@ -69,177 +49,81 @@ class Derivation:
             -self.primal.sense, terms, constraints, tuple(self.aliases), self.symbols, self.notes
         )
 
-    def _is_sign(self, rows: Rows) -> bool:
-        """Whether the rows only say that a variable is non-negative: stationarity becomes ≤."""
-        variable = self.primal.variables.get(rows.name)
-        return (
-            rows.role == "domain"
-            and variable is not None
-            and variable.attributes["nonneg"]
-            and variable.num_attributes == 1
-        )
-
-    def _constants(self, part: str) -> Constants:
-        return Constants([self.primal.parts[part]] if part in self.primal.parts else [])
-
-    def _variable(self, name: str, shape: tuple[int, ...], note: str, **sign: bool) -> cp.Variable:
-        if name in self.primal.variables and name not in self.primal.notes:
-            name += "_price"
-        name = unused_name(name, self.notes)
-        self.notes[name] = note
-        return self.variables.setdefault(name, cp.Variable(shape, name, **sign))
-
-    def _gain(self, part: str, gain: cp.Expression) -> None:
-        self.gains.setdefault(part, []).append(gain)
-
-    def _constrain(self, name: str, constraint: cp.Constraint) -> str:
-        name = unused_name(name, {*self.constraints, *self.gains})
-        self.constraints[name] = constraint
-        return name
-
-    def _price_rows(self, rows: Rows) -> None:
-        cones, declared = rows.cones, rows.role == "declared"
-        attributes = {"nonnegative": {"nonneg": True}, "semidefinite": {"PSD": True}}
-        z = self._variable(
-            rows.name
-            if declared
-            else f"{rows.name}_{'domain' if rows.role == 'domain' else 'aux'}",
-            cones.shape,
-            f"multiplier {'of' if declared else 'within'} {rows.name}",
-            **attributes.get(cones.kind, {}),
-        )
-        if cones.kind not in ("zero", *attributes):
-            self._constrain(f"{z.name()}_cone", cones.dual_containing(z))
-        if declared:
-            self.aliases.append(Alias(("price", rows.name), ("value", z.name())))
-            for alias in self.primal.aliases:
-                if alias.source == ("price", rows.name) and alias.target[0] == "value":
-                    self.symbols.setdefault(z.name(), alias.target[1])
-        self.of_rows[rows] = z
-        self.multipliers.append(Multiplier(rows.name, self.form.A[rows.at], z))
-        if self.form.b[rows.at].any():
-            self._gain(rows.name, self._constants(rows.name).inner(-self.form.b[rows.at], z))
-
-    def _price_loss(self, loss: Loss) -> None:
-        shares = self._variable(loss.name, loss.shape, f"multiplier of the argument of {loss.name}")
-        scale = loss.multiplier_scale * loss.row_weights
-        shaped_scale = scale.reshape(loss.shape, order="F")
-        self.aliases.append(Alias(("gradient", loss.name), ("value", shares.name()), shaped_scale))
-        constants = self._constants(loss.name)
-        self.of_losses[loss] = constants.times(shaped_scale, shares)
-        self.multipliers.append(Multiplier(loss.name, -diagonal(scale) @ loss.D, shares))
-        if loss.e.any():
-            gain = constants.inner(loss.row_weights * loss.e, shares)
-            self._gain(loss.name, constants.times(np.asarray(loss.multiplier_scale), gain))
-        self._gain(loss.name, constants.inner(loss.weights, loss.negative_conjugate(shares)))
-        if isinstance(loss, LogSumExp):
-            self._constrain(f"{shares.name()}_sum", cp.sum(shares, axis=1) == 1)
-
-    def _price_expansion(self, expansion: Element) -> None:
-        assert isinstance(expansion, Expansion)
-        blocks = [block for block in self.form.expansions if block.owner is expansion]
-        first, shape = blocks[0], expansion.output_shape
-        weights = np.array([block.weight for block in blocks])
-        if not (weights.any() or first.vanishes or first.radius is not None):
-            return
-        f = Function(expansion.kernel, intercept="none", outputs=shape[0] if shape else None)
-        f.key, f._columns = expansion.key, expansion._columns
-        values: cp.Expression = f._at(expansion.points, None)
-        if expansion._has_axes:
-            values = cp.vstack([values, f.w]) if shape else cp.hstack([values, f.w])
-        # The multiplier is scale × f, so that f is the function with which the expansion predicts.
-        is_sum = (weights > 0) & (not expansion._is_multiplier)
-        scale = np.where(is_sum, weights, 1.0)
-        M = stacked(
-            [-k * block.M for k, block in zip(scale, blocks, strict=True)], self.form.q.size
-        )
-        m = np.concatenate([k * block.m for k, block in zip(scale, blocks, strict=True)])
-        self.multipliers.append(Multiplier(first.name, M, values))
-        constants = self._constants(first.name)
-        if m.any():
-            self._gain(first.name, constants.inner(m, values))
-        if first.radius is not None:
-            bound = self._radius_multiplier(first.name, [block.radius for block in blocks], shape)
-            self._constrain(f"{first.name}_cone", f._norm(squared=False, each=True) <= bound)
-        elif not first.vanishes:
-            self._gain(first.name, -_weighted_norms(f, scale**2 / (2 * self._positive(weights))))
-        offsets = [
-            self._price_on_sum(b.sum_rows, b.sum_losses) / k
-            for k, b in zip(scale, blocks, strict=True)
-        ]
-        f._offset = cp.hstack(offsets) if shape else offsets[0]
-
-    def _price_on_sum(
-        self, of_rows: np.ndarray | None, of_losses: np.ndarray | None
-    ) -> cp.Expression:
-        assert of_rows is not None and of_losses is not None
-        pairs = [(of_rows[rows.at], z) for rows, z in self.of_rows.items()]
-        pairs += [(of_losses[at], self.of_losses[loss]) for loss, at in self.form.loss_rows]
-        return total([Constants([]).inner(k, z) for k, z in pairs if k.any()], ())
-
-    def _radius_multiplier(self, part: str, radii: list, shape: tuple[int, ...]) -> cp.Variable:
-        bound = self._variable(f"{part}_norm", shape, f"multiplier of the norm in {part}")
-        entries = np.ones(len(radii)), (np.arange(len(radii)), radii)
-        matrix = sp.csr_array(entries, shape=(len(radii), self.form.q.size))
-        self.multipliers.append(Multiplier(part, matrix, bound))
-        return bound
-
     def _minimize_over(self, function: Element) -> None:
+        assert isinstance(function, Function)
         blocks = [block for block in self.form.functions if block.owner is function]
         first, shape = blocks[0], function.output_shape
         weights = np.array([block.weight for block in blocks])
         # Dividing by the weight makes the expansion w itself.
         scale = np.where(weights > 0, weights, 1.0)
         coefs = []
-        for columns in self.form.columns:
-            if columns.role == "values" and columns.at.start in first.columns:
-                inverse = np.repeat(1 / scale, columns.shape[0])
-                addends = self._pull_back(columns, inverse)
-                if (cost := self.form.q[columns.at] * inverse).any():
-                    addends.append(self._cost(columns, -cost))
-                coef = total(addends, columns.shape)
-                coefs.append(coef if coef.shape else cp.promote(coef, columns.shape))
+        for columns in self._values(function):
+            pulls = self._pull_back(columns)
+            if (cost := self.form.q[columns.at]).any():
+                pulls.append(self._cost(columns, -cost))
+            coef = total(pulls, columns.shape)
+            coef = coef if coef.shape else cp.promote(coef, columns.shape)
+            divisor = np.broadcast_to(scale.reshape(shape), columns.shape)
+            coefs.append(self._factors(first.name).divided(coef, divisor))
         coef = coefs[0] if len(coefs) == 1 else (cp.vstack if shape else cp.hstack)(coefs)
         n = first.span.n_points
-        w = Expansion(function.kernel, first.span.points, np.zeros((n, *shape)))
+        w = DerivedExpansion(function.kernel, first.span.points, np.zeros((n, *shape)))
+        w.point_sets = [
+            (group[0].points, next((sample.name for sample in group if sample.name), None))
+            for group in distinct_samples(self.primal, function)
+        ]
         w.coef, w.key, w._columns = coef, function.key, function._columns
         w._has_axes, w._is_multiplier = first.span.has_axes, not weights.any()
         if first.radius is not None:
             bound = self._radius_multiplier(first.name, [block.radius for block in blocks], shape)
             self._constrain(f"{first.name}_cone", w._norm(squared=False, each=True) <= bound)
         elif weights.any():
-            self._gain(first.name, -_weighted_norms(w, self._positive(weights) / 2))
+            self._gain(first.name, -self._norms(first.name, w, self._positive(weights) / 2))
         else:
             self._constrain(unused_name("w", self.primal.parts), w.norm_squared <= 0)
 
-    @staticmethod
-    def _positive(weights: np.ndarray) -> np.ndarray:
-        if not weights.all():
-            raise ValueError(
-                "only some outputs of a function are regularized; to dualize such a program, "
-                "give the others a Function of their own"
-            )
-        return weights
+    def _values(self, function: Element) -> list[Columns]:
+        at = next(block.columns for block in self.form.functions if block.owner is function)
+        return [c for c in self.form.columns if c.role == "values" and c.at.start in at]
 
-    def _pull_back(self, columns: Columns, scale: np.ndarray | None = None) -> list[cp.Expression]:
-        addends = []
-        for part, matrix, expression in self.multipliers:
-            piece = sp.csr_array(matrix[:, columns.at].T)
-            piece = piece if scale is None else diagonal(scale) @ piece
-            piece.eliminate_zeros()
-            if piece.nnz:
-                addends.append(self._constants(part).product(piece, expression, columns.shape))
-        return addends
+    def _pull_back(self, columns: Columns) -> list[cp.Expression]:
+        pulls, sources = [], self._shifted_by(columns)
+        for part, matrix, z in self.multipliers:
+            if (piece := _transposed(matrix, columns)).nnz:
+                source = _summed_from(matrix, columns, sources)
+                product = self._constants(part).product
+                if source is None:
+                    pulls.append(product(piece, z, columns.shape))
+                else:
+                    pulls.append(_over_rows(product(_transposed(matrix, source), z, source.shape)))
+        return pulls
+
+    def _shifted_by(self, columns: Columns) -> list[Columns]:
+        """The values to which these columns are added, if they are an intercept."""
+        owners = [f for f in self.primal.function_names if f.b is columns.variable]
+        return [c for f in owners for c in self._values(f) if c.variable is None]
 
     def _cost(self, columns: Columns, cost: np.ndarray) -> cp.Expression:
-        terms = self.primal.terms
-        holders = [t for t in terms.values() if any(v is columns.variable for v in t.variables())]
-        holders += [terms[columns.name]] if columns.name in terms else []
-        return Constants(holders).constant(cost.reshape(columns.shape, order="F"))
+        def holds(node: cp.Expression) -> bool:
+            is_value = columns.role == "values" and isinstance(node, Evaluation)
+            return is_value or node is columns.variable
+
+        holders = [
+            addend
+            for name, term in self.primal.terms.items()
+            for _, addend in addends(term)
+            if (columns.role, columns.name) == ("auxiliary", name)
+            or any(map(holds, walk([addend])))
+        ]
+        return Constants.scaling(holders).constant(cost.reshape(columns.shape, order="F"))
 
     def _stationarity(self, columns: Columns, cones: dict[str, cp.Constraint]) -> None:
         left = reshaped(total(self._pull_back(columns), columns.shape), columns.shape)
-        right = self._cost(columns, self.form.q[columns.at])
+        q = self.form.q
+        source = _summed_from(sp.csr_array(q[None]), columns, self._shifted_by(columns))
+        right = self._cost(source or columns, q[(source or columns).at])
+        if source is not None:
+            right = _over_rows(right if right.shape else cp.promote(right, source.shape))
         declared = columns.role == "declared"
         has_sign = any(r.name == columns.name and self._is_sign(r) for r in self.form.rows)
         name = columns.name if declared else f"{columns.name}_aux"
@@ -252,7 +136,25 @@ class Derivation:
             self.aliases.append(Alias(("value", columns.name), ("price", name)))
 
 
-def _weighted_norms(element: Function | Expansion, weights: np.ndarray) -> cp.Expression:
-    if np.all(weights == weights[0]):
-        return element.norm_squared / 2 if weights[0] == 0.5 else weights[0] * element.norm_squared
-    return weights @ element.norms_squared
+def _transposed(matrix: sp.csr_array, columns: Columns) -> sp.csr_array:
+    piece = sp.csr_array(matrix[:, columns.at].T)
+    piece.eliminate_zeros()
+    return piece
+
+
+def _summed_from(matrix: sp.csr_array, b: Columns, values: list[Columns]) -> Columns | None:
+    """The values whose columns add up to those of the intercept b.
+
+    In g·f(X), the number that multiplies b is then written as Σ gᵢ.
+    """
+    for source in values:
+        n, own, theirs = source.shape[0], _transposed(matrix, b), _transposed(matrix, source)
+        sums = sp.kron(sp.eye_array(own.shape[0]), np.ones((1, n)), format="csr")
+        excess = abs(sums @ theirs - own) - 1e-14 * (sums @ abs(theirs))
+        if own.nnz and excess.max() <= 0:
+            return source
+    return None
+
+
+def _over_rows(values: cp.Expression) -> cp.Expression:
+    return cp.sum(values, axis=0 if values.ndim == 2 else None)

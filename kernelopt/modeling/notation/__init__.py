@@ -1,6 +1,22 @@
-def as_text(declaration):
-    return "todo"
+"""Programs as a textbook would print them.
+
+`Reader` turns CVXPY's trees into formulas, `Sheet` arranges them with a legend, and a `Typesetter`
+spells them. Only the last step knows whether the result is text or LaTeX.
+"""
+
+from kernelopt.modeling.declaration import Declaration
+from kernelopt.modeling.notation.latex import Latex
+from kernelopt.modeling.notation.sheet import sheet_of
+from kernelopt.modeling.notation.text import Text
+
+__all__ = ["as_latex", "as_text"]
 
 
-def as_latex(declaration):
-    return "todo"
+def as_text(declaration: Declaration) -> str:
+    """The program in Unicode, within 100 columns."""
+    return Text().page(sheet_of(declaration))
+
+
+def as_latex(declaration: Declaration) -> str:
+    """The program as one `aligned` environment, for pdflatex, MathJax and KaTeX alike."""
+    return Latex().page(sheet_of(declaration))

@@ -1,0 +1,134 @@
+"""The LaTeX back end, in the dialect that pdflatex, MathJax and KaTeX share.
+
+Escapes inside \\text differ among the three, so only plain characters go there. Every other one
+of a user's is a math symbol in braces, which can end no delimiter and start no command or tag.
+"""
+
+import re
+import unicodedata
+
+from kernelopt.modeling.notation.letters import GREEK
+from kernelopt.modeling.notation.sheet import Line, Sheet
+from kernelopt.modeling.notation.spelling import Binding, Set, unbroken
+from kernelopt.modeling.notation.typesetter import Typesetter
+
+_COMMANDS = {letter: name for name, letter in GREEK.items()} | {
+    "ε": "varepsilon",
+    "φ": "varphi",
+    "Σ": "sum",
+    "≤": "le",
+    "≥": "ge",
+    "⪰": "succeq",
+    "⪯": "preceq",
+    "∈": "in",
+    "∞": "infty",
+    "×": "times",
+    "·": "cdot",
+    "⊙": "odot",
+    "⊤": "top",
+    "∗": "ast",
+}
+_SHARED = {c: f"\\{name} " for c, name in _COMMANDS.items()} | {"−": "-", "‖": r"\|"}
+_GLYPHS = _SHARED | {"ℝ": r"\mathbb{R}", "𝟏": r"\mathbf{1}", " ": r"\;"}
+_MARKS = {"*": "*", "′": r"\prime "}
+_ESCAPES = (
+    _SHARED
+    | {c: f"\\{c}" for c in "_%$#&{}"}
+    | {c: c for c in "<>|*"}
+    | {c: f"\\text{{{c}}}" for c in "-'\""}
+    | {"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "`": r"\backprime", "Σ": r"\Sigma"}
+)
+_ACCENTS = {
+    "\u0300": "grave",
+    "\u0301": "acute",
+    "\u0302": "hat",
+    "\u0303": "tilde",
+    "\u0304": "bar",
+    "\u0308": "ddot",
+    "\u030c": "check",
+}
+_OPERATORS = ("exp", "log", "max", "min")
+_PLAIN = r"[A-Za-z0-9 .,:;!?()\[\]/+=@]"
+# In characters of about 5pt; the text of an article on A4 is 345pt wide.
+_PAGE, _NAME, _LONGEST_STACKED = 56, 16, 24
+
+
+class Latex(Typesetter):
+    def page(self, sheet: Sheet) -> str:
+        column = self.name_column(sheet.program, _NAME)
+        # Two blocks, so that a wide legend does not push the names away from their formulas.
+        blocks = [self._block(sheet.program, _PAGE - column - 2)]
+        blocks += [self._block(sheet.legend, _PAGE)] if sheet.legend else []
+        return "\\begin{aligned}\n" + " \\\\[1ex]\n".join(blocks) + "\n\\end{aligned}"
+
+    def _block(self, lines: list[Line], width: float) -> str:
+        rows = [
+            f"&{heading} && {body}" + (f" && {name}" if name else "")
+            for line in lines
+            for heading, body, name in self.rows(line, width, _NAME)
+        ]
+        text = " \\\\\n".join(rows)
+        text = re.sub(r"(\\text\{[^{}]*\}){2,}", lambda m: m[0].replace("}\\text{", ""), text)
+        text = re.sub(r" +", " ", text)
+        return f"&\\begin{{aligned}}\n{text}\n\\end{{aligned}}"
+
+    def glyphs(self, text: str) -> str:
+        marks = "".join(_MARKS.get(c, "") for c in text)
+        stem = "".join(_GLYPHS.get(c, c) for c in text if c not in _MARKS)
+        return f"{stem}^{{{marks}}}" if marks else stem
+
+    def letters(self, text: str) -> str:
+        if text in _OPERATORS:
+            return f"\\{text} "
+        pieces = re.findall(f"({_PLAIN}+)|(.)", text)
+        return "".join(f"\\text{{{plain}}}" if plain else _escaped(c) for plain, c in pieces)
+
+    def below(self, base: str, label: str | None, indices: list[str]) -> str:
+        script = ("" if all(re.fullmatch("[a-z]", i) for i in indices) else ",").join(indices)
+        return f"{base.rstrip()}_{{{','.join(filter(None, [label, script]))}}}"
+
+    def above(self, base: str, exponent: str) -> str:
+        return f"{base.rstrip()}^{{{exponent.rstrip()}}}"
+
+    def fraction(self, numerator: str, denominator: str) -> Set | None:
+        top, bottom = unbroken(numerator).rstrip(), unbroken(denominator).rstrip()
+        if max(self.width(top), self.width(bottom)) > _LONGEST_STACKED:
+            return None
+        command = "tfrac" if (top + bottom).isdecimal() else "frac"
+        return Set(f"\\{command}{{{top}}}{{{bottom}}}", Binding.PRODUCT)
+
+    def root(self, radicand: Set) -> Set | None:
+        inside = unbroken(radicand.text)
+        fits = self.width(inside) <= _LONGEST_STACKED
+        return Set(f"\\sqrt{{{inside}}}", Binding.POWER) if fits else None
+
+    def fence(self, brackets: str, inside: str) -> str:
+        left, right = map(self.glyphs, brackets)
+        # Fixed sizes, because \left and \right cannot span a line break.
+        if "\\sum" in inside or "\\frac" in inside:
+            return f"\\Bigl{left}{inside}\\Bigr{right}"
+        if left != "(" and unbroken(inside).startswith("-"):
+            return f"\\mathopen{left}{inside}{right}"
+        return left + inside + right
+
+    def gap(self, left: str, right: str) -> str:
+        return r"\, " if "\\text" in left + right else " "
+
+    def width(self, text: str) -> float:
+        words = "".join(re.findall(r"\\text\{([^{}]*)\}", text))
+        rest = re.sub(r"\\text\{[^{}]*\}|\\(mathbb|mathbf|mathopen|Bigl|Bigr|t?frac)", "", text)
+        wide = len(re.findall(r"\\sum|\\log|\\exp|\\max|\\min|\\[lg]e |[-+=]", rest))
+        symbols = len(re.findall(r"\\[A-Za-z]+|[^\\{}_^ ]", rest))
+        return (
+            len(words) + 0.6 * sum(c.isupper() or c in "mw" for c in words) + symbols + 1.7 * wide
+        )
+
+
+def _escaped(character: str) -> str:
+    base, *accents = unicodedata.normalize("NFD", character)
+    if character in _ESCAPES:
+        return f"{{{_ESCAPES[character].rstrip()}}}"
+    if re.fullmatch("[A-Za-z]", base) and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"{{\\{_ACCENTS[accents[0]]}{{\\mathrm{{{base}}}}}}}"
+    # pdflatex has no font for it without more packages.
+    return f"\\text{{[U+{ord(character):04X}]}}"

@@ -1,0 +1,112 @@
+"""What each symbol stands for: shapes and settings, never the numbers in an array."""
+
+from collections.abc import Iterator
+
+import cvxpy as cp
+import numpy as np
+
+from kernelopt.modeling.function import Function
+from kernelopt.modeling.notation import formula as fm
+from kernelopt.modeling.notation.entries import wants_indices
+from kernelopt.modeling.notation.formula import Formula
+from kernelopt.modeling.notation.letters import Letters
+from kernelopt.modeling.notation.reader import Reader
+from kernelopt.modeling.notation.spaces import PHI
+from kernelopt.modeling.notation.wholes import operands
+
+_SIGNS = {"nonneg": "≥", "nonpos": "≤", "pos": ">", "neg": "<", "PSD": "⪰", "NSD": "⪯"}
+_QUALITIES = {
+    "symmetric": "symmetric",
+    "diag": "diagonal",
+    "boolean": "boolean",
+    "integer": "integer",
+    "sparsity": "sparse",
+}
+_INTERCEPTS = {"free": "free intercept", "penalized": "penalized intercept", "none": "no intercept"}
+
+
+def definitions(reader: Reader) -> Iterator[Formula]:
+    letters = reader.letters
+    # Reading one definition may add more.
+    for symbol, node in reader.definitions:
+        yield _definition(reader, symbol, node)
+    for function in letters.functions:
+        yield _function(letters, function)
+    for symbol, (kernel, sets) in letters.grams.items():
+        points = sets[0] if len(sets) == 1 else fm.fenced("[]", *sets, separator=";")
+        yield fm.phrase(symbol, f" is the Gram matrix of {kernel!r} on ", points)
+    for name in dict.fromkeys(map(repr, letters.feature_maps)):
+        yield fm.phrase(PHI, f" is the feature map of {name}")
+
+
+def _definition(reader: Reader, symbol: Formula, node: cp.Expression) -> Formula:
+    if not wants_indices([node]):
+        return fm.relation(symbol, "=", reader.whole(node))
+    with reader.indices(node.shape) as at:
+        return fm.relation(reader.element(symbol, node.shape, at), "=", reader.entry(node, at))
+
+
+def _function(letters: Letters, function: Function) -> Formula:
+    x, output = fm.glyph("x"), [fm.glyph("k")] * (function.output_shape not in [(), (1,)])
+    value = fm.chained(fm.subscripted(letters.weights[function], *output), fm.call(PHI, x), "·")
+    if function.intercept != "none":
+        value = fm.added([value, fm.subscripted(letters.variable(function.b), *output)])
+    head = fm.call(fm.subscripted(letters.functions[function], *output), x)
+    outputs = f", {function.output_shape[0]} outputs" if output else ""
+    settings = f", kernel {function.kernel!r}, {_INTERCEPTS[function.intercept]}{outputs}"
+    return fm.phrase(fm.relation(head, "=", value), settings)
+
+
+def variables(reader: Reader) -> Iterator[Formula]:
+    """The plain variables share a line; each one with something to say gets its own."""
+    letters = reader.letters
+    declaration, plain = letters.declaration, []
+    for name, variable in declaration.variables.items():
+        symbol = letters.variable(variable)
+        facts = [_member(symbol, variable.shape), *_attributes(reader, symbol, variable)]
+        if name in declaration.notes:
+            yield fm.phrase(fm.listed(facts), f": {declaration.notes[name]}")
+        elif len(facts) > 1:
+            yield fm.listed(facts)
+        else:
+            plain += facts
+    if plain:
+        yield fm.listed(plain)
+
+
+def _attributes(reader: Reader, symbol: Formula, variable: cp.Variable) -> Iterator[Formula]:
+    attributes = variable.attributes
+    yield from (fm.relation(symbol, s, fm.ZERO) for key, s in _SIGNS.items() if attributes[key])
+    for key, quality in _QUALITIES.items():
+        if attributes[key] is not False:
+            yield fm.word(quality if attributes[key] is True else f"partly {quality}")
+    for sign, bound in zip("≥≤", variable.bounds or (), strict=False):
+        bound = cp.Expression.cast_to_const(bound)
+        formula = operands(reader, [variable, bound])[1]
+        if not (formula.kind == "number" and np.isinf(formula.value)):
+            yield fm.relation(symbol, sign, formula)
+
+
+def data(letters: Letters) -> Iterator[Formula]:
+    arrays = [_member(points.symbol, points.points.shape) for points in letters.point_sets]
+    scalars = []
+    for symbol, node in letters.data.items():
+        is_known = node.size == 1 and node.value is not None
+        if is_known:
+            fact = fm.relation(
+                symbol, "=", fm.number(node.value.max() if node.ndim else node.value)
+            )
+        else:
+            fact = _member(symbol, node.shape)
+        fact = fm.phrase(fact, " (parameter)") if isinstance(node, cp.Parameter) else fact
+        (scalars if is_known else arrays).append(fact)
+    for symbol, size in letters.row_lists.items():
+        arrays.append(fm.phrase(symbol, f" lists {size} {'index' if size == 1 else 'indices'}"))
+    if arrays or scalars:
+        yield fm.listed([*arrays, *scalars])
+
+
+def _member(symbol: Formula, shape: tuple[int, ...]) -> Formula:
+    reals = fm.glyph("ℝ")
+    size = fm.glyph("×".join(map(str, shape)))
+    return fm.relation(symbol, "∈", fm.power(reals, size) if shape else reals)

@@ -1,0 +1,196 @@
+"""One symbol for each thing in a program, no two alike, whatever ids CVXPY handed out."""
+
+import re
+from collections.abc import Hashable, Iterable
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from kernelopt.arrays import Points, same_points
+from kernelopt.kernels import Kernel
+from kernelopt.modeling.atoms import Evaluation
+from kernelopt.modeling.declaration import Declaration
+from kernelopt.modeling.function import Function
+from kernelopt.modeling.notation.formula import Formula, glyph, labelled, minus, word
+
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Phi Psi Omega"
+)
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΦΨΩ", strict=True))
+# A subscript cannot be wrapped.
+_LONGEST_LABEL = 24
+
+
+class PointSet(NamedTuple):
+    points: Points
+    symbol: Formula
+    row: Formula
+
+
+def symbol_named(name: str) -> Formula:
+    """`xi_star` is ξ*, `C` is a letter, and any other name is text."""
+    stem = name.removesuffix("_star")
+    letter = GREEK.get(stem, stem)
+    if re.fullmatch("[A-Za-z]", letter) or letter in GREEK.values():
+        return glyph(letter + ("" if stem == name else "*"))
+    return word(name or '""')
+
+
+class Letters:
+    """Given names are claimed first, so that generated ones step aside.
+
+    The dictionaries that the legend reads hold only what was asked for.
+    """
+
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration = declaration
+        self.taken = {glyph("φ")}
+        self.data: dict[Formula, cp.Constant | cp.Parameter] = {}
+        self.row_lists: dict[Formula, int] = {}
+        self.point_sets: list[PointSet] = []
+        self.feature_maps: list[Kernel] = []
+        self.grams: dict[Formula, tuple[Kernel, tuple[Formula, ...]]] = {}
+        self._symbols: dict[Hashable, Formula] = {}
+        self._by_value: dict[Hashable, cp.Constant] = {}
+        self.weights: dict[Function, Formula] = {}
+        self.functions = {
+            function: self.claim(symbol_named(str(name)))
+            for function, name in declaration.function_names.items()
+        }
+        self._claim_given_names()
+
+    def _claim_given_names(self) -> None:
+        declaration = self.declaration
+        owned = {id(v) for f in self.functions for v in (f.b, f._coordinates)}
+        multipliers = {}
+        for name, variable in declaration.variables.items():
+            if name in declaration.notes:
+                multipliers[name] = variable
+            elif id(variable) not in owned and _has_name(variable):
+                symbol = symbol_named(declaration.symbols.get(name, name))
+                self._symbols[id(variable)] = self.claim(symbol)
+        for node in declaration.nodes:
+            if isinstance(node, cp.Constant | cp.Parameter) and _has_name(node):
+                if (key := _identity(node)) not in self._symbols:
+                    self._symbols[key] = self.claim(symbol_named(node.name()))
+                if isinstance(node, cp.Constant) and node.size > 1:
+                    self._by_value.setdefault(_fingerprint(node.value), node)
+        for name, variable in multipliers.items():
+            self._symbols[id(variable)] = self._claim_multiplier(name)
+        samples = [node.sample for node in declaration.nodes if isinstance(node, Evaluation)]
+        for sample in samples:
+            if sample.name is not None:
+                self.points(sample.points, sample.name)
+        for position, function in enumerate(self.functions):
+            self._claim_function(function, is_first=position == 0)
+        for sample in sorted(samples, key=lambda sample: sample.order):
+            self.points(sample.points, sample.name)
+
+    def _claim_multiplier(self, name: str) -> Formula:
+        given = self.declaration.symbols.get(name)
+        if given is not None and symbol_named(given) not in self.taken:
+            return self.claim(symbol_named(given))
+        if len(ascii(name)) > _LONGEST_LABEL:
+            return self.fresh("μηθ")
+        return self.claim(labelled(glyph("λ"), word(name)))
+
+    def _claim_function(self, function: Function, is_first: bool) -> None:
+        def claimed(letter: str) -> Formula:
+            name = self.functions[function]
+            if is_first and glyph(letter) not in self.taken:
+                return self.claim(glyph(letter))
+            if len(ascii(name.text)) > _LONGEST_LABEL:
+                return self.claim(glyph(letter))
+            return self.claim(labelled(glyph(letter), name))
+
+        self.weights[function] = self._symbols[id(function._coordinates)] = claimed("w")
+        if function.intercept != "none":
+            self._symbols[id(function.b)] = claimed("b")
+
+    def claim(self, symbol: Formula) -> Formula:
+        """The symbol, primed or numbered if it is already in use."""
+        primed = [glyph(symbol.text + "′" * k) for k in (1, 2) if symbol.kind == "glyph"]
+        stem = symbol.parts[0] if symbol.kind == "label" else symbol
+        return self._first_free(chain([symbol], primed, _numbered(stem)))
+
+    def fresh(self, letters: str) -> Formula:
+        return self._first_free(chain(map(glyph, letters), _numbered(glyph(letters[0]))))
+
+    def _first_free(self, candidates: Iterable[Formula]) -> Formula:
+        symbol = next(candidate for candidate in candidates if candidate not in self.taken)
+        self.taken.add(symbol)
+        return symbol
+
+    def _generated(self, key: Hashable, letters: str) -> Formula:
+        if key not in self._symbols:
+            self._symbols[key] = self.fresh(letters)
+        return self._symbols[key]
+
+    def variable(self, variable: cp.Variable) -> Formula:
+        return self._generated(id(variable), "UVW" if variable.ndim > 1 else "uvtq")
+
+    def is_plain(self, node: cp.Expression) -> bool:
+        """Whether the node is one number, repeated or not, that has no name to go by."""
+        if not isinstance(node, cp.Constant) or _has_name(node):
+            return False
+        value = node.value
+        return value.min() == value.max() and _fingerprint(value) not in self._by_value
+
+    def constant(self, node: cp.Constant | cp.Parameter) -> Formula:
+        """An unnamed array goes by the symbol of one that equals it, or its negative."""
+        if isinstance(node, cp.Constant) and not _has_name(node):
+            key = _fingerprint(node.value)
+            if key not in self._by_value and _fingerprint(-node.value) in self._by_value:
+                return minus(self.constant(self._by_value[_fingerprint(-node.value)]))
+            node = self._by_value.setdefault(key, node)
+        symbol = self._generated(_identity(node), "ABDEGHM" if node.ndim > 1 else "adeghq")
+        self.data.setdefault(symbol, node)
+        return symbol
+
+    def rows(self, key: np.ndarray) -> Formula:
+        """The symbol of an array of indices."""
+        symbol = self._generated(("rows", key.dtype.kind, _fingerprint(key)), "IJL")
+        self.row_lists[symbol] = int(key.sum()) if key.dtype == bool else key.size
+        return symbol
+
+    def points(self, points: Points, name: str | None) -> PointSet:
+        key = ("points", id(points))
+        for known in self.point_sets:
+            if self._symbols.get(key) == known.symbol or same_points(known.points, points):
+                self._symbols[key] = known.symbol
+                return known
+        symbol = self.fresh("XZUV") if name is None else self.claim(symbol_named(str(name)))
+        small = glyph(symbol.text.lower())
+        has_small = symbol.kind == "glyph" and small not in self.taken
+        self.point_sets.append(PointSet(points, symbol, self.claim(small) if has_small else symbol))
+        return self.point_sets[-1]
+
+    def gram(self, kernel: Kernel, sets: tuple[Formula, ...]) -> Formula:
+        symbol = self._generated(("gram", id(kernel), sets), "K")
+        self.grams[symbol] = kernel, sets
+        return symbol
+
+
+def _numbered(stem: Formula) -> Iterable[Formula]:
+    # In brackets, since a bare number would read as an entry.
+    return (labelled(stem, word(f"({k})")) for k in count(2))
+
+
+def _has_name(leaf: cp.Expression) -> bool:
+    # Unpickling renumbers leaves, so a default name need not end in the present id.
+    return leaf._name is not None and not re.fullmatch(r"(var|param)\d+", leaf._name)
+
+
+def _identity(node: cp.Constant | cp.Parameter) -> Hashable:
+    return (node._name, _fingerprint(node.value)) if isinstance(node, cp.Constant) else id(node)
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if sp.issparse(value):
+        rows, columns, entries = sp.find(value)
+        return value.shape, rows.tobytes(), columns.tobytes(), entries.tobytes()
+    return np.shape(value), (np.asarray(value, dtype=float) + 0.0).tobytes()

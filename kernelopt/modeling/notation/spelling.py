@@ -1,0 +1,98 @@
+"""What a back end has to spell, and how its lines are broken."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+# Marks of where a line may break, best first. A user's control characters are escaped.
+BEST, GOOD, FAIR, POOR = BREAKS = "\x01", "\x02", "\x03", "\x04"
+_LONGEST_RUN = 20
+
+
+class Binding(IntEnum):
+    """How tightly a formula holds together. OPEN ends in a Σ, which would swallow what follows."""
+
+    SUM = 0
+    OPEN = 1
+    QUOTIENT = 2
+    PRODUCT = 3
+    POWER = 4
+    ATOM = 5
+
+
+class Set(NamedTuple):
+    text: str
+    binding: Binding = Binding.ATOM
+
+
+def unbroken(text: str) -> str:
+    return re.sub(f"[{BEST}-{POOR}]", "", text)
+
+
+def demoted(text: str) -> str:
+    """Inside brackets, every break is a worse one."""
+    return text.replace(GOOD, FAIR).replace(BEST, GOOD)
+
+
+class Spelling(ABC):
+    @abstractmethod
+    def glyphs(self, text: str) -> str: ...
+
+    @abstractmethod
+    def letters(self, text: str) -> str:
+        """Printable characters of a user's, as harmless upright text."""
+
+    @abstractmethod
+    def below(self, base: str, label: str | None, indices: list[str]) -> str: ...
+
+    @abstractmethod
+    def above(self, base: str, exponent: str) -> str: ...
+
+    @abstractmethod
+    def fraction(self, numerator: str, denominator: str) -> Set | None:
+        """None where it has to be written with a slash."""
+
+    @abstractmethod
+    def root(self, radicand: Set) -> Set | None: ...
+
+    @abstractmethod
+    def fence(self, brackets: str, inside: str) -> str: ...
+
+    @abstractmethod
+    def gap(self, left: str, right: str) -> str:
+        """What separates two factors."""
+
+    @abstractmethod
+    def width(self, text: str) -> float: ...
+
+    def wrapped(self, text: str, width: float) -> list[str]:
+        lines, used = [""], 0.0
+        for piece in self._pieces(text, width, 0):
+            if lines[-1] and used + self.width(piece) > width:
+                lines.append("")
+                used = 0.0
+            lines[-1] += piece
+            used += self.width(piece)
+        return [line.strip() for line in lines]
+
+    def _pieces(self, text: str, width: float, level: int) -> Iterator[str]:
+        if level == len(BREAKS) or self.width(unbroken(text)) <= width:
+            yield unbroken(text)
+        else:
+            for piece in text.split(BREAKS[level]):
+                yield from self._pieces(piece, width, level + 1)
+
+    def word(self, text: str) -> str:
+        visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        words = re.findall(r" *[^ ]+ *| +", visible)
+        return GOOD.join(POOR.join(map(self.letters, self._runs(word))) for word in words)
+
+    def _runs(self, word: str) -> list[str]:
+        runs = [""]
+        for character in word:
+            if self.width(self.letters(runs[-1])) >= _LONGEST_RUN:
+                runs.append("")
+            runs[-1] += character
+        return runs
