@@ -35,7 +35,7 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 
 def legend(ax: Axes, handles: Sequence[Artist]) -> None:
     """Matplotlib would drop a label that starts with _, and typeset one that holds two $."""
-    box = ax.legend(handles, ["label"] * len(handles), fontsize="small", framealpha=0.9)
+    box = ax.legend(handles, ["label"] * len(handles), fontsize="small", framealpha=0.65)
     for text, handle in zip(box.get_texts(), handles, strict=True):
         text.set(text=handle.get_label(), parse_math=False)
 
