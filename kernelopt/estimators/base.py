@@ -91,7 +91,7 @@ class KernelEstimator(Parameters):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any, np.ndarray]:
         """The checked rows, targets and weights."""
         # A fit that fails must not leave the last one's functions beside its own attributes.
-        vars(self).pop("_predictor", None)
+        self.__dict__.pop("_predictor", None)
         self._check_kernel()
         function = self._table_function()
         X, y = self._validated(X, y, is_raw=function is not None)

@@ -1,7 +1,7 @@
 """Solve the programs of one fit: a single one, or one for each pair of classes."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -27,7 +27,7 @@ class Task(NamedTuple):
 
     declare: Callable[..., Model]
     rows: np.ndarray
-    scale: Callable[[Model, Solution], float] | None = None
+    scale: Callable[[Any, Solution], float] | None = None
     title: str | None = None
 
 
