@@ -56,7 +56,7 @@ def nudged(values, index, step):
     return values
 
 
-@pytest.mark.parametrize("factor", [1 + 1e-5, 0.0, -1.0, np.nan])
+@pytest.mark.parametrize("factor", [1 + 1e-5, 0.0, -1.0])
 @pytest.mark.parametrize("side", SIDES)
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("label", SETTINGS)

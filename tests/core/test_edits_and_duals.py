@@ -230,7 +230,7 @@ def test_outside_points_join_the_expansion():
     [
         (lambda f, c: cp.abs(g @ f(X)) <= c, -1),
         (lambda f, c: g @ f(X) == c, -1),
-        (lambda f, c: f(Z[:1])[0] >= 3 + c, 1),
+        (lambda f, c: f(Z[:1])[0] >= 8 + c, 1),
         (lambda f, c: f.norm_squared <= c, -1),
         (lambda f, c: cp.norm(f(Z) - 2) <= 1 + c, -1),
     ],

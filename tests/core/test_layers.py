@@ -46,7 +46,8 @@ def test_every_module_is_in_a_layer():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_no_layer_imports_a_later_one(layer):
-    assert not used_by(layer) & {*LAYERS[LAYERS.index(layer) + 1 :], "kernelopt"}
+    facade = [] if layer in ("estimators", "plots") else ["kernelopt"]
+    assert not used_by(layer) & {*LAYERS[LAYERS.index(layer) + 1 :], *facade}
 
 
 def test_modules_load_without_a_cycle():

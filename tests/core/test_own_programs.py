@@ -273,3 +273,86 @@ def test_an_infinite_bound_is_no_bound(solve):
     model = make("Ridge")
     open_ended = model.primal.subject_to(cap=model.f.w <= np.array([0.1, np.inf, np.inf]))
     assert_same_fit(solve(open_ended), model.primal.subject_to(cap=model.f.w[0] <= 0.1).solve(), Z)
+
+
+def fit(f):
+    return cp.sum_squares(t - f(X))
+
+
+def with_own_constant(f, weight):
+    c = cp.Variable(name="c")
+    return cp.sum_squares(t - f(X) - c) + weight * cp.square(c) + f.norm_squared
+
+
+# Each gives the intercept's kind, then the objective and constraints of a function.
+UNUSUAL = {
+    "own constant": ("none", lambda f: [with_own_constant(f, 0)]),
+    "own penalized constant": ("none", lambda f: [with_own_constant(f, 1)]),
+    "idle constant": ("free", lambda f: [with_own_constant(f, 1)]),
+    "b doubled": ("free", lambda f: [cp.sum_squares(t - f(X) - f.b) + f.norm_squared]),
+    "b cancelled": (
+        "free",
+        lambda f: [cp.sum_squares(t - f(X) + f.b) + f.norm_squared + cp.square(f.b - 2)],
+    ),
+    "ranking": (
+        "free",
+        lambda f: [cp.sum(cp.pos(1 - f(X[:8]) + f(X[8:]))) + f.norm_squared + cp.square(f.b - 2)],
+    ),
+    "sum pinned": ("none", lambda f: [fit(f) + f.norm_squared, cp.sum(f(X)) == 0]),
+    "larger of norm and loss": ("free", lambda f: [cp.maximum(f.norm_squared, fit(f))]),
+    "loss budget": ("free", lambda f: [f.norm_squared, fit(f) <= 12]),
+    "two budgets": ("none", lambda f: [fit(f), f.norm_squared <= 2, f.norm_squared <= 0.5]),
+    "poisson": ("free", lambda f: [cp.sum(cp.exp(f(X))) - np.abs(t) @ f(X) + f.norm_squared]),
+    "harmonic mean": ("none", lambda f: [fit(f) + f.norm_squared - cp.harmonic_mean(f(Z))]),
+    "no interior": ("free", lambda f: [fit(f) + f.norm_squared, f(Z[:2]) >= 1, f(Z[:2]) <= 1]),
+    "indicator": (
+        "free",
+        lambda f: [fit(f) + f.norm_squared + cp.transforms.indicator([f(Z[:2]) >= 2])],
+    ),
+}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("label", UNUSUAL)
+def test_unusual_programs_give_one_function_from_both_sides(solve, label, kernel):
+    intercept, parts = UNUSUAL[label]
+    objective, *constraints = parts(ko.Function(KERNELS[kernel], intercept=intercept))
+    named = {f"constraint{index}": part for index, part in enumerate(constraints)}
+    solution = solve(ko.Program.minimize(objective=objective).subject_to(**named))
+    plain = Plain(KERNELS[kernel], X, Z, intercept=intercept)
+    objective, *constraints = parts(plain)
+    assert_close(solution.objective, plain_minimum(objective, constraints), 1e-6)
+    assert_close(solution.predict(Z), plain(Z).value, 3e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_units_of_a_constraint_change_only_its_price(solve, unit):
+    model = make("SVM", 16, kernel=ko.RBF())
+    plain, scaled = (
+        solve(model.primal.subject_to(high=k * model.f(Z[:2]) >= 2 * k)) for k in (1, unit)
+    )
+    assert_same_fit(scaled, plain, Z)
+    assert_close(scaled.price("high") * unit, plain.price("high"), 1e-6)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("name", ["SVM", "Ridge", "Logistic"])
+def test_a_huge_idle_bound_changes_nothing(solve, name, kernel):
+    model = make(name, kernel=KERNELS[kernel])
+    assert_same_fit(solve(model.primal.subject_to(far=model.f(Z) <= 1e12)), model.solve(), Z)
+
+
+def test_an_edit_narrows_the_interval_of_the_intercept(solve):
+    model = ko.SVM(column([0, 1, 5]), [-1, 1, 1], C=0.1)
+    solution = solve(model.primal.subject_to(cap=model.f.b <= 0.6))
+    assert_close([*solution.b_interval, solution.b], [0.5, 0.6, 0.55])
+    tilted = solve(model.primal.plus(pull=cp.square(model.f.b - 0.8)))
+    assert_close([*tilted.b_interval, tilted.b], [0.8, 0.8, 0.8])
+
+
+@pytest.mark.parametrize("name", ["SVM", "Ridge", "Logistic"])
+def test_a_zero_norm_budget_leaves_the_best_constant(name):
+    model = make(name, kernel=ko.RBF())
+    solution, share = model.primal.subject_to(flat=model.f.norm_squared <= 0).solve(), 13 / 24
+    best = {"SVM": 1, "Ridge": model.y.mean(), "Logistic": np.log(share / (1 - share))}[name]
+    assert_close(solution.decision_function(Z), np.full(4, best), 1e-6)

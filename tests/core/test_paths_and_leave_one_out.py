@@ -27,7 +27,7 @@ def test_a_path_in_any_order_of_C():
     ("name", "setting", "values"),
     [
         ("SVM", "C", [0.1, 10, 1]),
-        ("NuSVM", "nu", [0.8, 0.71]),
+        ("NuSVM", "nu", [0.75, 0.61]),
         ("SVR", "epsilon", [0.5, 0, 0.1]),
         ("NuSVR", "C", [3, 0.3]),
         ("OneClassSVM", "nu", [0.11, 0.63]),
