@@ -122,13 +122,17 @@ class Constants:
         """Σ value ⊙ z."""
         value = value.reshape(z.shape, order="F")
         sign, constant = self.signed(value)
-        if z.size > 1 and np.count_nonzero(value) == 1 and _is_unnamed(constant):
-            at = tuple(map(int, np.argwhere(value)[0]))
-            return self.times(np.asarray(value[at]), z[at])
+        if constant.shape and _is_unnamed(constant):
+            if np.count_nonzero(value) == 1:
+                at = tuple(map(int, np.argwhere(value)[0]))
+                return self.times(np.asarray(value[at]), z[at])
+            # The multiplier of a group of cones has a column for each of their few entries.
+            if z.ndim == 2 and z.shape[1] <= 3 and not np.ptp(value, axis=0).any():
+                return total([self.inner(value[:, k], z[:, k]) for k in value[0].nonzero()[0]], ())
         if constant.shape == ():
             return _scaled(sign, constant, cp.sum(z) if z.shape else z)
-        total = constant @ z if z.ndim == 1 else cp.sum(cp.multiply(constant, z))
-        return total if sign > 0 else -total
+        product = constant @ z if z.ndim == 1 else cp.sum(cp.multiply(constant, z))
+        return product if sign > 0 else -product
 
     def product(self, S: sp.csr_array, z: cp.Expression, shape: Shape) -> cp.Expression:
         """S @ vec(z), in the given shape."""

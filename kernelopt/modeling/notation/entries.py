@@ -102,7 +102,7 @@ def entry_of(reader: Reader, node: cp.Expression, at: At) -> Formula | None:
         case cp.huber():
             return fm.call("huber", reader.entry(args[0], at), reader.whole(node.M))
         case MulExpression() if all(arg.ndim in (1, 2) for arg in args):
-            return _matrix_product(reader, *args, at)
+            return _matrix_product(reader, args[0], args[1], at)
         case transpose():
             axes = range(node.ndim)[::-1] if node.axes is None else node.axes
             return reader.entry(args[0], tuple(at[k] for k in np.argsort(axes)))

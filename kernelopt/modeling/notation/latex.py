@@ -50,7 +50,13 @@ _ACCENTS = {
 _OPERATORS = ("exp", "log", "max", "min")
 _PLAIN = r"[A-Za-z0-9 .,:;!?()\[\]/+=@]"
 # In characters of about 5pt; the text of an article on A4 is 345pt wide.
-_PAGE, _NAME, _LONGEST_STACKED = 56, 16, 24
+_PAGE, _NAME, _LONGEST_STACKED = 57, 18, 24
+_WIDTHS = {
+    **dict.fromkeys(["_", "^", "mathbb", "mathbf", "mathrm", "mathopen", "Bigl", "Bigr"], 0.2),
+    **dict.fromkeys([*"(),;|[]ijl", "frac", "tfrac"], 0.7),
+    **dict.fromkeys([*"+-=<>", "le", "ge", "in", "odot", "succeq", "preceq", "sum", "sqrt"], 2.6),
+    **dict.fromkeys(_OPERATORS, 3.4),
+}
 
 
 class Latex(Typesetter):
@@ -115,17 +121,34 @@ class Latex(Typesetter):
         return r"\, " if "\\text" in left + right else " "
 
     def width(self, text: str) -> float:
-        words = "".join(re.findall(r"\\text\{([^{}]*)\}", text))
-        rest = re.sub(r"\\text\{[^{}]*\}|\\(mathbb|mathbf|mathopen|Bigl|Bigr|t?frac)", "", text)
-        wide = len(re.findall(r"\\sum|\\log|\\exp|\\max|\\min|\\[lg]e |[-+=]", rest))
-        symbols = len(re.findall(r"\\[A-Za-z]+|[^\\{}_^ ]", rest))
-        return (
-            len(words) + 0.6 * sum(c.isupper() or c in "mw" for c in words) + symbols + 1.7 * wide
-        )
+        """An estimate: a group is as wide as its contents, and a fraction as its wider half."""
+        groups: list[tuple[str, list[float]]] = [("", [])]
+        previous = ""
+        for token in re.findall(r"\\text\{[^{}]*\}|\\[A-Za-z]+|\\.|\S", text):
+            if token == "{":
+                groups.append((previous, []))
+            elif token == "}":
+                opener, inside = groups.pop()
+                widths = groups[-1][1]
+                size = sum(inside) * (0.7 if opener in ("_", "^") else 1)
+                widths.append(max(size, widths.pop()) if opener == "denominator" else size)
+                token = "denominator" if opener.endswith("frac") else token
+            else:
+                groups[-1][1].append(_advance(token))
+            previous = token
+        return sum(groups[0][1])
+
+
+def _advance(token: str) -> float:
+    if token.startswith("\\text{"):
+        return sum(2 if c in "MW" else 1.5 if c.isupper() or c in "mw=" else 1 for c in token[6:-1])
+    return _WIDTHS.get(
+        token if token == r"\_" else token.removeprefix("\\"), 1.6 if token.isupper() else 1.1
+    )
 
 
 def _escaped(character: str) -> str:
-    base, *accents = unicodedata.normalize("NFD", character)
+    base, *accents = list(unicodedata.normalize("NFD", character))
     if character in _ESCAPES:
         return f"{{{_ESCAPES[character].rstrip()}}}"
     if re.fullmatch("[A-Za-z]", base) and len(accents) == 1 and accents[0] in _ACCENTS:

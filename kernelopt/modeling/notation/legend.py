@@ -89,7 +89,7 @@ def _attributes(reader: Reader, symbol: Formula, variable: cp.Variable) -> Itera
 
 def data(letters: Letters) -> Iterator[Formula]:
     arrays = [_member(points.symbol, points.points.shape) for points in letters.point_sets]
-    scalars = []
+    scalars: list[Formula] = []
     for symbol, node in letters.data.items():
         is_known = node.size == 1 and node.value is not None
         if is_known:

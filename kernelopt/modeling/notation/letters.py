@@ -1,7 +1,7 @@
 """One symbol for each thing in a program, no two alike, whatever ids CVXPY handed out."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -56,6 +56,8 @@ class Letters:
         self.grams: dict[Formula, tuple[Kernel, tuple[Formula, ...]]] = {}
         self._symbols: dict[Hashable, Formula] = {}
         self._by_value: dict[Hashable, cp.Constant] = {}
+        self._by_first_row: dict[Hashable, list[PointSet]] = {}
+        self._counts: dict[Formula, Iterator[int]] = {}
         self.weights: dict[Function, Formula] = {}
         self.functions = {
             function: self.claim(symbol_named(str(name)))
@@ -75,8 +77,7 @@ class Letters:
                 self._symbols[id(variable)] = self.claim(symbol)
         for node in declaration.nodes:
             if isinstance(node, cp.Constant | cp.Parameter) and _has_name(node):
-                if (key := _identity(node)) not in self._symbols:
-                    self._symbols[key] = self.claim(symbol_named(node.name()))
+                self._of_constant(node)
                 if isinstance(node, cp.Constant) and node.size > 1:
                     self._by_value.setdefault(_fingerprint(node.value), node)
         for name, variable in multipliers.items():
@@ -115,10 +116,14 @@ class Letters:
         """The symbol, primed or numbered if it is already in use."""
         primed = [glyph(symbol.text + "′" * k) for k in (1, 2) if symbol.kind == "glyph"]
         stem = symbol.parts[0] if symbol.kind == "label" else symbol
-        return self._first_free(chain([symbol], primed, _numbered(stem)))
+        return self._first_free(chain([symbol], primed, self._numbered(stem)))
 
     def fresh(self, letters: str) -> Formula:
-        return self._first_free(chain(map(glyph, letters), _numbered(glyph(letters[0]))))
+        return self._first_free(chain(map(glyph, letters), self._numbered(glyph(letters[0]))))
+
+    def _numbered(self, stem: Formula) -> Iterator[Formula]:
+        # In brackets, since a bare number would read as an entry.
+        return (labelled(stem, word(f"({k})")) for k in self._counts.setdefault(stem, count(2)))
 
     def _first_free(self, candidates: Iterable[Formula]) -> Formula:
         symbol = next(candidate for candidate in candidates if candidate not in self.taken)
@@ -147,9 +152,15 @@ class Letters:
             if key not in self._by_value and _fingerprint(-node.value) in self._by_value:
                 return minus(self.constant(self._by_value[_fingerprint(-node.value)]))
             node = self._by_value.setdefault(key, node)
-        symbol = self._generated(_identity(node), "ABDEGHM" if node.ndim > 1 else "adeghq")
+        symbol = self._of_constant(node)
         self.data.setdefault(symbol, node)
         return symbol
+
+    def _of_constant(self, node: cp.Constant | cp.Parameter) -> Formula:
+        key = _identity(node)
+        if key not in self._symbols and _has_name(node):
+            self._symbols[key] = self.claim(symbol_named(node.name()))
+        return self._generated(key, "ABDEGHM" if node.ndim > 1 else "adeghq")
 
     def rows(self, key: np.ndarray) -> Formula:
         """The symbol of an array of indices."""
@@ -158,26 +169,21 @@ class Letters:
         return symbol
 
     def points(self, points: Points, name: str | None) -> PointSet:
-        key = ("points", id(points))
-        for known in self.point_sets:
-            if self._symbols.get(key) == known.symbol or same_points(known.points, points):
-                self._symbols[key] = known.symbol
+        alike = self._by_first_row.setdefault(_fingerprint(points[:1]), [])
+        for known in alike:
+            if known.points is points or same_points(known.points, points):
                 return known
         symbol = self.fresh("XZUV") if name is None else self.claim(symbol_named(str(name)))
         small = glyph(symbol.text.lower())
         has_small = symbol.kind == "glyph" and small not in self.taken
         self.point_sets.append(PointSet(points, symbol, self.claim(small) if has_small else symbol))
-        return self.point_sets[-1]
+        alike.append(self.point_sets[-1])
+        return alike[-1]
 
     def gram(self, kernel: Kernel, sets: tuple[Formula, ...]) -> Formula:
         symbol = self._generated(("gram", id(kernel), sets), "K")
         self.grams[symbol] = kernel, sets
         return symbol
-
-
-def _numbered(stem: Formula) -> Iterable[Formula]:
-    # In brackets, since a bare number would read as an entry.
-    return (labelled(stem, word(f"({k})")) for k in count(2))
 
 
 def _has_name(leaf: cp.Expression) -> bool:

@@ -45,27 +45,22 @@ def compared(reader: Reader, left: cp.Expression, sign: str, right: cp.Expressio
 
 
 def with_fewer_minuses(relation: Formula) -> Formula:
-    """-Σα = -ν as Σα = ν, and a - b = 0 as a = b: the signs of a derived dual are nobody's choice."""
+    """-Σα = -ν as Σα = ν, and a - b = 0 as a = b: nobody chose a derived dual's signs."""
     if relation.kind != "relation" or relation.text not in "≤≥=":
         return relation
     (left, right), sign = relation.parts, relation.text
-    if fm.is_negative(right) or fm.is_negative(left):
+    has_minus = any(map(fm.is_negative, fm.terms_of(left)))
+    if fm.is_negative(left) or (has_minus and fm.is_negative(right)):
         left, sign, right = fm.minus(left), _MIRRORED[sign], fm.minus(right)
     if right == fm.ZERO:
-        left, right = _by_sign(left)
+        terms = fm.terms_of(left)
+        left = fm.added(term for term in terms if not fm.is_negative(term))
+        right = fm.added(fm.minus(term) for term in terms if fm.is_negative(term))
     return fm.relation(left, sign, right)
 
 
-def _by_sign(difference: Formula) -> tuple[Formula, Formula]:
-    terms = fm.terms_of(difference)
-    return (
-        fm.added(term for term in terms if not fm.is_negative(term)),
-        fm.added(fm.minus(term) for term in terms if fm.is_negative(term)),
-    )
-
-
 def _prominence(side: cp.Expression) -> int:
-    """A constraint is about values of f before w, w before other variables, and those before data."""
+    """A constraint is about values of f first, then w, then other variables, and data last."""
     ranks = {Evaluation: 3, Norm: 2, Weights: 2, cp.Variable: 1}
     return max(ranks.get(type(node), 0) for node in walk([side]))
 

@@ -7,7 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 # Marks of where a line may break, best first. A user's control characters are escaped.
-BEST, GOOD, FAIR, POOR = BREAKS = "\x01", "\x02", "\x03", "\x04"
+BREAKS = [chr(code) for code in range(1, 9)]
+BEST, GOOD, FAIR, POOR = *BREAKS[:3], BREAKS[-1]
+_DEMOTED = {ord(mark): BREAKS[min(k + 2, len(BREAKS) - 2)] for k, mark in enumerate(BREAKS[:-1])}
 _LONGEST_RUN = 20
 
 
@@ -33,7 +35,7 @@ def unbroken(text: str) -> str:
 
 def demoted(text: str) -> str:
     """Inside brackets, every break is a worse one."""
-    return text.replace(GOOD, FAIR).replace(BEST, GOOD)
+    return text.translate(_DEMOTED)
 
 
 class Spelling(ABC):

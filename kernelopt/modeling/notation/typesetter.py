@@ -67,7 +67,7 @@ class Typesetter(Spelling):
             case "fence":
                 return Set(self._fenced(text, self.set(parts[0]).text))
             case "call":
-                return Set(self._base(parts[0]) + self.set(parts[1]).text)
+                return Set(self._base(parts[0]) + POOR + self.set(parts[1]).text)
             case "relation":
                 left, right = (self.set(part).text for part in parts)
                 joined = f"{left}{BEST} {self.glyphs(text)} {right}"
@@ -75,7 +75,11 @@ class Typesetter(Spelling):
             case "list":
                 items = [demoted(self.set(part).text) for part in parts]
                 return Set((self.glyphs(f"{text} ") + BEST).join(items), Binding.SUM)
-        return Set("".join(self.set(part).text for part in parts), Binding.SUM)
+        # A sentence breaks between its words before it breaks inside a formula.
+        texts = [
+            self.word(p.text) if p.kind == "word" else demoted(self.set(p).text) for p in parts
+        ]
+        return Set("".join(texts), Binding.SUM)
 
     def _fenced(self, brackets: str, inside: str) -> str:
         # The outer marks let a long run of brackets break too.
@@ -88,7 +92,7 @@ class Typesetter(Spelling):
         return inner.text if inner.binding >= binding else self._fenced("()", inner.text)
 
     def _base(self, formula: Formula) -> str:
-        """What stands before a subscript or a bracket. A star or a prime is in nobody's way."""
+        """What stands before a bracket. A star or a prime is in nobody's way."""
         name = formula.parts[0] if formula.kind == "entry" else formula
         return self._at_least(Binding.POWER if name.kind == "glyph" else Binding.ATOM, formula)
 
@@ -123,13 +127,15 @@ class Typesetter(Spelling):
             label = indices.pop()
         elif base.kind == "label":
             base, label = base.parts
-        stem = self._fenced("()", self.set(base).text) if base.kind == "entry" else self._base(base)
+        inner = self.set(base)
+        is_bare = base.kind == "glyph" or (inner.binding == Binding.ATOM and base.kind != "entry")
+        stem = inner.text if is_bare else self._fenced("()", inner.text)
         text = self.below(
             stem,
             None if label is None else unbroken(self.set(label).text),
             [unbroken(self.set(index).text) for index in indices],
         )
-        return Set(text, self.set(base).binding if base.kind == "glyph" else Binding.ATOM)
+        return Set(text, inner.binding if base.kind == "glyph" else Binding.ATOM)
 
     def _power(self, formula: Formula) -> Set:
         base, exponent = formula.parts

@@ -91,6 +91,8 @@ def whole_of(reader: Reader, node: cp.Expression) -> Formula | None:
         case QuadForm() if args[0].size > 1:
             x, P = map(reader.whole, args)
             return fm.chained(fm.chained(fm.transposed(x), P), x)
+        case cp.perspective():
+            return fm.call("perspective", reader.whole(node.f), reader.whole(args[0]))
         case cp.sigma_max() | cp.normNuc():
             order = TWO if isinstance(node, cp.sigma_max) else fm.glyph("∗")
             return fm.subscripted(fm.fenced("‖‖", reader.whole(args[0])), order)
@@ -159,10 +161,10 @@ def fallback(reader: Reader, node: Node) -> Formula:
     name = _NAMES.get(type(node), type(node).__name__.removesuffix("Approx"))
     arguments = [reader.whole(arg) for arg in node.args]
     # CVXPY copies a node by passing its arguments and then its data to the constructor.
-    parameters = list(inspect.signature(type(node).__init__).parameters.values())
-    for parameter, value in zip(
-        parameters[1 + len(arguments) :], node.get_data() or [], strict=False
-    ):
+    parameters = list(inspect.signature(type(node).__init__).parameters.values())[1:]
+    is_variadic = bool(parameters) and parameters[0].kind == inspect.Parameter.VAR_POSITIONAL
+    settings = parameters[1 if is_variadic else len(arguments) :]
+    for parameter, value in zip(settings, node.get_data() or [], strict=False):
         is_default = isinstance(value, Real | str) and value == parameter.default
         if value is not None and not is_default and parameter.name not in _BOOKKEEPING:
             arguments.append(fm.phrase(f"{parameter.name}=", _setting(reader, value)))
