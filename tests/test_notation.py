@@ -148,7 +148,7 @@ def test_edits_and_their_duals():
         (cp.PowCone3D(x, z, x, 0.3), "xᵢ^0.3 zᵢ^0.7 ≥ |xᵢ|, xᵢ ≥ 0, zᵢ ≥ 0"),
         (cp.sum_largest(x, 2), "sum_largest(x, k=2)"),
         (cp.power(a, cp.Parameter(name="p", value=2)), "a^p"),
-        (cp.concatenate([M, A], axis=1) <= 1, "Concatenate(M, A, axis=1) ≤ 1"),
+        (cp.concatenate([M, A], axis=1) <= 1, "concatenate(M, A, axis=1) ≤ 1"),
         (cp.perspective(a**2, cp.Variable(name="s", nonneg=True)), "perspective(a², s)"),
         (cp.lambda_max(M), "lambda_max(M)"),
         (cp.cumsum(M, axis=1) <= 1, "cumsum(M, axis=1) ≤ 1"),

@@ -178,6 +178,7 @@ class Typesetter(Spelling):
         texts[-1] = factors[-1].text if is_open else texts[-1]
         joined = texts[0]
         for text in texts[1:]:
-            joined += FAIR + (self.glyphs("·") if text[0].isdecimal() else self.gap(joined, text))
-            joined += text
+            gap = self.glyphs("·") if text[0].isdecimal() else self.gap(joined, text)
+            # A coefficient stays beside its Σ.
+            joined += (POOR if is_open and text is texts[-1] else FAIR) + gap + text
         return Set(joined, Binding.OPEN if is_open else Binding.PRODUCT)

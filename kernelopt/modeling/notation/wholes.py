@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
 from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
@@ -91,6 +92,9 @@ def whole_of(reader: Reader, node: cp.Expression) -> Formula | None:
         case QuadForm() if args[0].size > 1:
             x, P = map(reader.whole, args)
             return fm.chained(fm.chained(fm.transposed(x), P), x)
+        case Concatenate():
+            axis = fm.word(f"axis={node.axis}")
+            return fm.call("concatenate", *map(reader.whole, args), axis)
         case cp.perspective():
             return fm.call("perspective", reader.whole(node.f), reader.whole(args[0]))
         case cp.sigma_max() | cp.normNuc():
@@ -162,8 +166,7 @@ def fallback(reader: Reader, node: Node) -> Formula:
     arguments = [reader.whole(arg) for arg in node.args]
     # CVXPY copies a node by passing its arguments and then its data to the constructor.
     parameters = list(inspect.signature(type(node).__init__).parameters.values())[1:]
-    is_variadic = bool(parameters) and parameters[0].kind == inspect.Parameter.VAR_POSITIONAL
-    settings = parameters[1 if is_variadic else len(arguments) :]
+    settings = parameters[len(arguments) :]
     for parameter, value in zip(settings, node.get_data() or [], strict=False):
         is_default = isinstance(value, Real | str) and value == parameter.default
         if value is not None and not is_default and parameter.name not in _BOOKKEEPING:
