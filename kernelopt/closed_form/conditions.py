@@ -46,7 +46,7 @@ def prove_solved(dual: BoxDual, point: Point, free: np.ndarray) -> None:
     sizes = np.abs(dual.data[dual.rows[free | (point.a != 0)]]).max(axis=0, initial=0)
     total, origin = np.abs(point.a), np.abs(dual.rho @ dual.totals * dual.origin)
     slack = sizes * (64 * _SUMMED * total[free].sum() + _SUMMED_WIDE * total.sum())
-    slack += allowed.min() / np.where(sizes > 0, sizes, 1) + _SUMMED * origin
+    slack += allowed.min() / np.where(sizes > 0, sizes, 1) + _SUMMED * (origin + np.abs(point.w))
     off = np.abs(dual.expansion(point.a) - point.w).astype(float)
     _require("stationarity", "w[{}] differs from its expansion", off, slack)
 

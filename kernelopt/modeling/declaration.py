@@ -129,7 +129,7 @@ class Declaration:
                 alias
                 for alias in self.aliases
                 if alias.survives_edits
-                and (alias.source[0] == "value" or alias.source[1] not in gone)
+                and not (alias.source[0] == "gradient" and alias.source[1] in gone)
             ),
         )
 

@@ -34,12 +34,13 @@ class Derivation(Lagrangian):
     def dual(self) -> Declaration:
         form = self.form
         self._price()
-        for function in dict.fromkeys(block.owner for block in form.functions):
-            self._minimize_over(function)
+        functions = dict.fromkeys(block.owner for block in form.functions)
+        expansions = {function: self._minimize_over(function) for function in functions}
         cones, self.constraints = self.constraints, {}
-        for columns in form.columns:
-            if columns.role != "values":
-                self._stationarity(columns, cones)
+        equations = {c: self._stationarity(c, cones) for c in form.columns if c.role != "values"}
+        for function, w in expansions.items():
+            b = np.array([block.intercept for block in form.functions if block.owner is function])
+            w._intercept = [(equations[c], b[:, c.at]) for c in equations if b[:, c.at].any()]
         if form.r:
             self._gain(unused_name("constant", self.primal.parts), cp.Constant(form.r))
         sign = (lambda term: term) if self.primal.sense > 0 else negated
@@ -49,7 +50,7 @@ class Derivation(Lagrangian):
             -self.primal.sense, terms, constraints, tuple(self.aliases), self.symbols, self.notes
         )
 
-    def _minimize_over(self, function: Element) -> None:
+    def _minimize_over(self, function: Element) -> DerivedExpansion:
         assert isinstance(function, Function)
         blocks = [block for block in self.form.functions if block.owner is function]
         first, shape = blocks[0], function.output_shape
@@ -81,6 +82,7 @@ class Derivation(Lagrangian):
             self._gain(first.name, -self._norms(first.name, w, self._positive(weights) / 2))
         else:
             self._constrain(unused_name("w", self.primal.parts), w.norm_squared <= 0)
+        return w
 
     def _values(self, function: Element) -> list[Columns]:
         at = next(block.columns for block in self.form.functions if block.owner is function)
@@ -117,7 +119,7 @@ class Derivation(Lagrangian):
         ]
         return Constants.scaling(holders).constant(cost.reshape(columns.shape, order="F"))
 
-    def _stationarity(self, columns: Columns, cones: dict[str, cp.Constraint]) -> None:
+    def _stationarity(self, columns: Columns, cones: dict[str, cp.Constraint]) -> cp.Constraint:
         left = reshaped(total(self._pull_back(columns), columns.shape), columns.shape)
         q = self.form.q
         source = _summed_from(sp.csr_array(q[None]), columns, self._shifted_by(columns))
@@ -134,6 +136,7 @@ class Derivation(Lagrangian):
         )
         if declared:
             self.aliases.append(Alias(("value", columns.name), ("price", name)))
+        return self.constraints[name]
 
 
 def _transposed(matrix: sp.csr_array, columns: Columns) -> sp.csr_array:

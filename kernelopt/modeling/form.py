@@ -79,7 +79,8 @@ class FunctionBlock(Block):
 class ExpansionBlock(Block):
     """w is the sum of the span's generators with coefficients M x + m. It may have to vanish.
 
-    `sum_rows`·z + `sum_losses`·μ is the price on the sum of the coefficients. `shift` is a row
+    `sum_rows`·z + `sum_losses`·μ is the intercept, times the length of w's multiplier
+    over that of w: as a rule, the price on the sum of the coefficients. `shift` is a row
     that holds that sum at zero.
     """
 

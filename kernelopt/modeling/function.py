@@ -1,7 +1,7 @@
 """Elements of a kernel's feature space: an unknown one, and one written as a sum."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 import cvxpy as cp
@@ -32,6 +32,9 @@ class Element:
         self.name = name
         self.key = uuid4().hex
         self._columns: tuple[str, ...] | None = None
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
 
 
 class Function(Element):
@@ -180,10 +183,12 @@ class Expansion(Element):
         if not coef.is_affine():
             raise ValueError("coef must be an affine expression")
         self.coef = coef
-        # Derived duals also use these two. Rows of coef past the points weigh the coordinate
+        # Derived duals need more. Rows of coef past the points weigh the coordinate
         # axes; and where no ‖w‖² fixes its length, w is the multiplier of the sum, not the sum.
         self._has_axes = False
         self._is_multiplier = False
+        # They also know b, as a matrix times the price of each of some constraints.
+        self._intercept: list[tuple[cp.Constraint, np.ndarray]] | None = None
 
     @property
     def norm_squared(self) -> cp.Expression:

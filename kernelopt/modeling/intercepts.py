@@ -42,6 +42,11 @@ def _with_price_on_sum(form: Form, block: ExpansionBlock) -> ExpansionBlock:
     if np.count_nonzero(total) == 1:
         # With one coefficient, its bounds would pass for constraints on the sum.
         in_rows *= form.rows_of_kind("zero")
+    if block.sum_rows is not None and (
+        in_losses.any() or not np.allclose(-in_rows, block.sum_rows, 1e-10, 0)
+    ):
+        # A derived dual knows its intercept, and here that is not the price on the sum.
+        return replace(block, sum_losses=np.zeros(in_losses.size))
     shift = None
     for row in np.flatnonzero((in_rows != 0) & form.rows_of_kind("zero")):
         stands_alone = form.A.indptr[row + 1] - form.A.indptr[row] == np.count_nonzero(total)

@@ -72,7 +72,7 @@ class Lowering:
             if expansion := vanishing_expansion(constraint):
                 self._use_of(expansion).vanishes = True
             else:
-                self._add(self._lower(constraint), "declared")
+                self._add(self._lower(self._as_ball(constraint)), "declared")
         for function in self.declaration.function_names:
             self._noted(function._offset)
         names = {id(variable): name for name, variable in self.declaration.variables.items()}
@@ -80,6 +80,19 @@ class Lowering:
             self.part = names.get(id(variable), part)
             for constraint in _domain(variable, self.part):
                 self._add(self._lower(constraint), "domain")
+
+    def _as_ball(self, constraint: cp.Constraint) -> cp.Constraint:
+        """‖w‖² ≤ R as 2√R·‖w‖ ≤ 2R, which has the same price and needs no cone for the square."""
+        if not isinstance(constraint, Inequality):
+            return constraint
+        norm, bound = constraint.args
+        if not (isinstance(norm, Norm) and norm.squared and bound.is_constant()):
+            return constraint
+        R = _constant_value(bound, self.part)
+        if not np.all((R >= 0) & np.isfinite(R)):
+            return constraint
+        length = norm.owner._norm(squared=False, each=norm.each)
+        return cp.multiply(np.where(R > 0, 2 * np.sqrt(R), 1.0), length) <= 2 * R
 
     def _lower(self, node: Node, summed: bool = False) -> Node:
         """An affine stand-in for the node. `summed` holds while only affine atoms lie above."""

@@ -14,6 +14,8 @@ from kernelopt.modeling.span import Span
 from kernelopt.modeling.standardize import distinct_samples
 from kernelopt.modeling.trees import Node, clipped_numeric, rebuilt
 
+PIECEWISE_LINEAR = (cp.maximum, cp.minimum, cp.abs, cp.max, cp.min, cp.norm1, cp.norm_inf)
+
 
 def cvxpy_problem(declaration: Declaration) -> cp.Problem:
     """The problem is over the declaration's own variables, and sets its constraints' dual values."""
@@ -40,6 +42,8 @@ def cvxpy_problem(declaration: Declaration) -> cp.Problem:
         if isinstance(node, cp.Constraint) and (expansion := vanishing_expansion(node)):
             return coordinates[expansion] == 0
         args = [realized(arg) for arg in node.args]
+        if isinstance(node, PIECEWISE_LINEAR):
+            args = [_without_bounds(arg, links) for arg in args]
         if isinstance(node, cp.entr):
             entropy = cp.entr(*args)
             entropy.numeric = partial(clipped_numeric, entropy)
@@ -52,6 +56,19 @@ def cvxpy_problem(declaration: Declaration) -> cp.Problem:
     total = sum(map(realized, declaration.terms.values()), cp.Constant(0.0))
     objective = cp.Minimize(total) if declaration.sense > 0 else cp.Maximize(total)
     return cp.Problem(objective, [*map(realized, declaration.constraints.values()), *links])
+
+
+def _without_bounds(arg: cp.Expression, links: list) -> cp.Expression:
+    """A variable in place of an affine argument.
+
+    For HiGHS, PIQP and DAQP, CVXPY works out bounds on such arguments, and gets them wrong where
+    it meets 0 × inf. A variable gives it nothing to work out.
+    """
+    if not arg.is_affine() or arg.is_constant() or arg.is_nonneg() or arg.is_nonpos():
+        return arg
+    stand_in = cp.Variable(arg.shape)
+    links.append(stand_in == arg)
+    return stand_in
 
 
 def _tie_values(declaration: Declaration, function: Function, links: list) -> cp.Variable:

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.cvxcore.python.canonInterface import get_problem_matrix
-from cvxpy.lin_ops.lin_op import CONSTANT_ID
+from cvxpy.lin_ops.lin_op import CONSTANT_ID, LinOp
 
 from kernelopt.arrays import same_points, stack_points
 from kernelopt.modeling.atoms import Evaluation, Sample, Weights
@@ -22,7 +22,7 @@ from kernelopt.modeling.form import (
 )
 from kernelopt.modeling.function import Expansion, Function
 from kernelopt.modeling.intercepts import with_intercepts
-from kernelopt.modeling.losses import Loss, Squares
+from kernelopt.modeling.losses import Loss, Squares, diagonal
 from kernelopt.modeling.lowering import Lowering, NormUse
 from kernelopt.modeling.span import Span
 
@@ -68,24 +68,26 @@ class _Builder:
         matrix, constant = self._coefficients([e for group in groups for e in group])
         where = slices([sum(e.size for e in group) for group in groups])
         n_terms = len(lowering.terms)
-        self._require_finite(matrix, constant, where)
         self.costs = self.declaration.sense * matrix[:n_terms].sum(axis=0)
         pieces = ((_first_columns(matrix, at, n), constant[at]) for at in where[n_terms:])
 
         A, b = next(pieces)
         at_rows = slices([rows.cones.n_rows for rows in lowering.rows])
         rows = [Rows(*given[:3], at) for given, at in zip(lowering.rows, at_rows, strict=True)]
+        A, b = _without_idle_rows(A, b, rows)
         losses: list[Loss] = [
             loss.kind(loss.name, loss.argument.shape, self._cost(loss.placeholder), *next(pieces))
             for loss in lowering.losses
         ]
         expansions = [
-            block for e in lowering.coefs for block in self._expansion_blocks(e, *next(pieces))
+            block
+            for e in lowering.coefs
+            for block in self._expansion_blocks(e, rows, *next(pieces))
         ]
         functions = [
             block for f in self.spans for block in self._function_blocks(f, next(pieces)[0])
         ]
-        return Form(
+        form = Form(
             q=self.costs[:n],
             r=self.declaration.sense * float(constant[:n_terms].sum()),
             A=A,
@@ -97,6 +99,11 @@ class _Builder:
             expansions=tuple(expansions),
             offsets=self.offsets,
         )
+        costs = np.split(matrix.data, matrix.indptr[1 : n_terms + 1])
+        _require_finite(
+            form, {name: np.r_[costs[i], constant[i]] for i, name in enumerate(lowering.terms)}
+        )
+        return form
 
     def _lay_out_columns(self) -> int:
         """Place values, then variables, then placeholders. Returns where the last begin."""
@@ -113,6 +120,9 @@ class _Builder:
         for variable, part in self.lowering.variables.values():
             if variable.id not in self.offsets and variable.id not in skipped:
                 self._place(Columns(part, "auxiliary", variable.shape, slice(0), variable))
+        if not self.width:
+            # A constant program still needs a column for a back end to hold.
+            self._place(Columns("constant", "auxiliary", (), slice(0)))
         n = self.width
         for placeholder in placeholders:
             self.offsets[placeholder.id] = self.width
@@ -156,7 +166,7 @@ class _Builder:
         height = sum(expression.size for expression in expressions)
         plain = all(e._all_support_cpp() and e._max_ndim() <= 2 for e in expressions)
         tensor = get_problem_matrix(
-            [expression.canonical_form[0] for expression in expressions],
+            [_operator(expression) for expression in expressions],
             self.width,
             self.offsets,
             {CONSTANT_ID: 1},
@@ -170,23 +180,6 @@ class _Builder:
         kept = ~is_constant & (tensor.data != 0)
         entries = tensor.data[kept], (row[kept], column[kept])
         return sp.csr_array(entries, shape=(height, self.width)), constant.astype(float)
-
-    def _require_finite(
-        self, matrix: sp.csr_array, constant: np.ndarray, where: list[slice]
-    ) -> None:
-        if np.isfinite(matrix.data).all() and np.isfinite(constant).all():
-            return
-        lowering = self.lowering
-        names = [*lowering.terms, *(rows.name for rows in lowering.rows)]
-        sizes = [1] * len(lowering.terms) + [rows.cones.n_rows for rows in lowering.rows]
-        names += [loss.name for loss in lowering.losses]
-        names += [lowering.norms[expansion].name for expansion in lowering.coefs]
-        names += self.declaration.function_names.values()
-        sizes += [at.stop - at.start for at in where[len(lowering.terms) + 1 :]]
-        first = np.argmin(np.isfinite(abs(matrix).sum(axis=1) + np.abs(constant)))
-        raise ValueError(
-            f"{str(np.repeat(names, sizes)[first])!r} holds a NaN or an infinite number"
-        )
 
     def _index(self, variable: cp.Variable) -> np.ndarray:
         return self.offsets[variable.id] + np.arange(variable.size)
@@ -230,23 +223,71 @@ class _Builder:
         ]
 
     def _expansion_blocks(
-        self, expansion: Expansion, M: sp.csr_array, m: np.ndarray
+        self, expansion: Expansion, rows: list[Rows], M: sp.csr_array, m: np.ndarray
     ) -> list[ExpansionBlock]:
         span = Span(expansion.kernel, expansion.points, expansion._has_axes)
-        use = self.lowering.norms[expansion]
-        height = expansion.coef.shape[0]
-        return [
-            ExpansionBlock(
-                use.name,
-                expansion,
-                span,
-                *self._norm_fields(use, output),
-                M[at],
-                m[at],
-                use.vanishes,
+        use, height = self.lowering.norms[expansion], expansion.coef.shape[0]
+        intercepts = self._declared_intercepts(expansion, rows)
+        blocks = []
+        for output, at in enumerate(slices([height] * (m.size // height))):
+            weight, radius = self._norm_fields(use, output)
+            unit = weight if weight and not expansion._is_multiplier else 1.0
+            prices = None if intercepts is None else unit * intercepts[output]
+            blocks.append(
+                ExpansionBlock(
+                    use.name, expansion, span, weight, radius, M[at], m[at], use.vanishes, prices
+                )
             )
-            for output, at in enumerate(slices([height] * (m.size // height)))
-        ]
+        return blocks
+
+    def _declared_intercepts(self, expansion: Expansion, rows: list[Rows]) -> np.ndarray | None:
+        """The matrix that takes z to b, unless the constraints that price b are unknown or gone."""
+        if expansion._intercept is None:
+            return None
+        places = {
+            id(self.declaration.constraints[r.name]): r.at for r in rows if r.role == "declared"
+        }
+        matrix = np.zeros((int(np.prod(expansion.output_shape)), rows[-1].at.stop if rows else 0))
+        for constraint, factors in expansion._intercept:
+            if id(constraint) not in places:
+                return None
+            matrix[:, places[id(constraint)]] = factors
+        return matrix
+
+
+def _operator(node: cp.Expression) -> LinOp:
+    """CVXPY's operator tree, built afresh: the one it caches keeps ids from before pickling."""
+    if not node.args or node.is_constant():
+        return node.canonicalize()[0]
+    return node.graph_implementation(list(map(_operator, node.args)), node.shape, node.get_data())[
+        0
+    ]
+
+
+def _without_idle_rows(
+    A: sp.csr_array, b: np.ndarray, rows: list[Rows]
+) -> tuple[sp.csr_array, np.ndarray]:
+    """An infinite bound, as in w <= [1, inf], becomes the row 1 ≥ 0."""
+    is_idle = b == np.inf
+    for group in rows:
+        is_idle[group.at] &= group.cones.kind == "nonnegative"
+    if not is_idle.any():
+        return A, b
+    return diagonal(1.0 - is_idle) @ A, np.where(is_idle, 1.0, b)
+
+
+def _require_finite(form: Form, terms: dict[str, np.ndarray]) -> None:
+    data = [(name, [numbers]) for name, numbers in terms.items()]
+    pointers = form.A.indptr
+    data += [
+        (r.name, [form.A.data[pointers[r.at.start] : pointers[r.at.stop]], form.b[r.at]])
+        for r in form.rows
+    ]
+    data += [(loss.name, [loss.D.data, loss.e]) for loss in form.losses]
+    data += [(block.name, [block.M.data, block.m]) for block in form.expansions]
+    for name, arrays in data:
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise ValueError(f"{name!r} holds a NaN or an infinite number")
 
 
 def _first_columns(matrix: sp.csr_array, rows: slice, n: int) -> sp.csr_array:

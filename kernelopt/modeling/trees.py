@@ -33,7 +33,8 @@ def rebuilt(node: Node, args: list[Node]) -> Node:
 
 def renumber(roots: Iterable[Node]) -> None:
     """Give unpickled nodes fresh ids. CVXPY would merge them with any that share the old ones."""
-    for node in walk(roots):
+    nodes = list(walk(roots))
+    for node in walk(nodes + [node._expr for node in nodes if hasattr(node, "_expr")]):
         vars(node).pop("_lazy_canonical_form", None)
         if isinstance(node, cp.Variable | cp.Parameter):
             node.id = get_id()
@@ -62,6 +63,8 @@ def evaluate(expression: cp.Expression, known: Callable[[cp.Expression], Any]) -
         value = known(node)
         if value is not None:
             return value
+        if isinstance(node, cp.transforms.indicator):
+            return 0.0  # its constraints are checked with the others
         if isinstance(node, Leaf):
             return node.value
         return clipped_numeric(node, [value_of(arg) for arg in node.args])

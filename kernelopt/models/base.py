@@ -107,13 +107,17 @@ class Model(ABC):
     def primal(self) -> Program:
         """The program over f."""
         aliases = [Alias(pair.dual, pair.primal, pair.factor) for pair in self._names()]
-        return self._primal()._labelled(self._readout(), aliases=_lasting(aliases))
+        return self._primal()._labelled(
+            replace(self._readout(), n_rows=self.X.shape[0]), aliases=_lasting(aliases)
+        )
 
     @cached_property
     def dual(self) -> Program:
         """The textbook's dual, written by hand. `primal.dualize()` derives one instead."""
         aliases = [Alias(pair.primal, pair.dual, 1 / pair.factor) for pair in self._names()]
-        return self._dual()._labelled(self._readout(), aliases=_lasting(aliases))
+        return self._dual()._labelled(
+            replace(self._readout(), n_rows=self.X.shape[0]), aliases=_lasting(aliases)
+        )
 
     @property
     def _cheaper(self) -> Program:

@@ -98,8 +98,8 @@ class Ridge(Model):
         """Σ per_rowᵢ / sᵢ, over the rows of positive weight."""
         if not self._is_weighted:
             return cp.sum(per_row)
-        s = cp.Constant(np.where(self.sample_weight > 0, self.sample_weight, 1), "s")
-        return cp.sum((cp.sum(per_row, axis=1) if per_row.ndim == 2 else per_row) / s)
+        by_row = cp.sum(per_row, axis=1) if per_row.ndim == 2 else per_row
+        return cp.sum(self._used(by_row) / self._used(cp.Constant(self.sample_weight, "s")))
 
     def _closed_form(self, **data: np.ndarray) -> Known:
         fit = closed_form.ridge(self.y, self.penalty, self.sample_weight, self.intercept, **data)
@@ -110,7 +110,9 @@ class Ridge(Model):
             # Residuals are orthogonal to the features only after their own rounding is fitted away.
             residuals = self.y - _fitted(fit, data)
             again = closed_form.ridge(residuals, 0.0, self.sample_weight, self.intercept, **data)
-            quantities["gradient", "loss"] = (2 * self.sample_weight * (residuals - _fitted(again, data)).T).T
+            quantities["gradient", "loss"] = (
+                2 * self.sample_weight * (residuals - _fitted(again, data)).T
+            ).T
         return Known(fit.coef, fit.w, quantities)
 
     def leave_one_out(self, penalties: ArrayLike | None = None) -> np.ndarray:

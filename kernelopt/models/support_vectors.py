@@ -37,7 +37,7 @@ class SupportVectorModel(Model):
         balance: float = 0.0,
     ) -> tuple[Partitioned, float, np.ndarray | None]:
         """The dual's solution, b and w. A solver only proposes the partition; signs then prove it."""
-        proposal = self._cheaper._solve(Request())
+        proposal = self._cheaper._solve(Request(tol=1e-11))
         a = np.concatenate([proposal[name] for name in self._multipliers])
         rows = np.arange(a.size) % self.X.shape[0]
         is_zero = (a <= 0) | ~np.isin(rows, proposal.support)

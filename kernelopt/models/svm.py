@@ -88,7 +88,8 @@ class SVM(SupportVectorModel):
         is_used = self.sample_weight > 0
         if is_used.all():
             return margins
-        return cp.multiply(cp.Constant(1.0 * is_used, "used"), margins) + 2.0 * ~is_used
+        used = cp.Constant(1.0 * is_used, "used")
+        return cp.multiply(used, margins) + 2 * (1 - used)
 
     def _closed_form(self, **data: np.ndarray) -> Known:
         upper = np.where(self.sample_weight > 0, self.C, 0) * self.sample_weight

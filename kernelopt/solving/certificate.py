@@ -133,7 +133,9 @@ class Audit:
         sums = np.abs(self._offset) @ np.abs(self._multipliers) + np.abs(form.q) @ np.abs(self.x)
         # An exact fit has an objective of zero, so its gap is judged against the data's size.
         potential = curvatures @ self._argument_sizes(primal) + self._unconstrained_gain()
-        sums += sum(pairing.uncancelled_energy for pairing in self.pairings if self._is_scale_free(pairing))
+        sums += sum(
+            pairing.uncancelled_energy for pairing in self.pairings if self._is_scale_free(pairing)
+        )
         rounding = NEGLIGIBLE * sums + NEGLIGIBLE**2 * potential
         size = max(abs(self.objective), abs(bound), energy) + rounding
 
@@ -148,7 +150,8 @@ class Audit:
             objectives.reverse()
         gap = relative(self.objective - bound, size)
         return Certificate(
-            gap, objectives[0], objectives[1], FrozenMapping(residuals, "residual"), self.tol), size + 1e3 * NEGLIGIBLE**2 * potential
+            gap, objectives[0], objectives[1], FrozenMapping(residuals, "residual"), self.tol
+        ), size + 1e3 * NEGLIGIBLE**2 * potential
 
     def _is_scale_free(self, pairing: Pairing) -> bool:
         """Whether no datum sets the size of the values, as in a ν-SVM, where w = 0 can be optimal."""
@@ -180,11 +183,7 @@ class Audit:
             if span.has_axes and span.lengths[: span.n_points].any():
                 longest = span.lengths[: span.n_points].max()
                 floors[block.columns[span.n_points :]] = found.entries[block.columns[0]] / longest
-        return (
-            magnitudes(self._matrix, x, self._offset, groups, floors)
-            if floors.any()
-            else found
-        )
+        return magnitudes(self._matrix, x, self._offset, groups, floors) if floors.any() else found
 
     def _argument_sizes(self, primal: Magnitudes) -> np.ndarray:
         sizes = primal.terms[self._at[1]]
@@ -206,7 +205,9 @@ class Audit:
         groups += [*slices([loss.e.size for loss in form.losses], form.b.size), *self._at[2:]]
         floors = np.zeros(self._multipliers.size)
         floors[self._at[1]] = curvatures
-        multipliers = joined([self.point.z, self.point.mu, *map(self._value_sizes, self._expansions)])
+        multipliers = joined(
+            [self.point.z, self.point.mu, *map(self._value_sizes, self._expansions)]
+        )
         return magnitudes(sp.csc_array(self._matrix.T), multipliers, form.q, groups, floors)
 
     def _feasibility(self, primal: Magnitudes) -> list[tuple[str, float]]:

@@ -104,6 +104,8 @@ def _difference(f: FittedFunction, g: FittedFunction, room: float, solution: Sol
     # A classifier that is zero everywhere still has a unit: its margin level, or one log-odds.
     level = solution._readout.margin_level
     unit = 1.0 if level == 1 or solution._readout.link in ("sigmoid", "softmax") else 0.0
-    size = np.maximum(np.ptp(a, axis=0) / 2 + 1e-3 * np.abs(a).max(axis=0), unit)
+    size = np.maximum(
+        np.ptp(a, axis=0) / 2 + 1e-3 * (np.abs(a).max(axis=0) + np.abs(f._offset)), unit
+    )
     shift = np.clip(np.median(a - b), -room, room)
     return relative(a - b - shift, size)

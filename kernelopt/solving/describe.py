@@ -153,7 +153,9 @@ def _support(
     span = pairings[0].block.span
     if not readout.support:
         multipliers = [pairing.coef[: span.n_points] for pairing in pairings]
-    elif all(("value", name) in quantities for name in readout.support):
+    elif all(
+        np.shape(quantities.get(("value", name))) == (readout.n_rows,) for name in readout.support
+    ):
         multipliers = [quantities["value", name] for name in readout.support]
     else:
         return None

@@ -34,7 +34,9 @@ def direct_route(form: Form, request: Request, failures: list[str]) -> Iterator[
             yield Candidate(lifting.original_point(scaling.original_point(point)), "factorization")
     for attempt, (solver, ignored) in enumerate(_attempts(lifting.form, request)):
         scaling = Scaling(lifting.form, ignored)
-        raw = call_backend(_capped(scaling.form, ignored) if request.refine else scaling.form, solver, request)
+        raw = call_backend(
+            _capped(scaling.form, ignored) if request.refine else scaling.form, solver, request
+        )
         if isinstance(raw, str):
             failures.append(f"{solver}: {raw}")
         else:

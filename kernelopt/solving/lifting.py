@@ -1,8 +1,10 @@
 """Replace each block by a factor of its Gram matrix, which leaves an ordinary conic form."""
 
 import numpy as np
+import scipy.linalg as la
 import scipy.sparse as sp
 
+from kernelopt.arrays import Points, dense
 from kernelopt.limits import require_memory
 from kernelopt.modeling.cones import Cones, curved_cones, linear_cones
 from kernelopt.modeling.form import Block, Columns, Form, Rows, joined, selection, slices, stacked
@@ -115,6 +117,8 @@ class Lifting:
             weight = block.weight
             if block.radius is not None and prices[index] > 0 and x[block.radius] > 0:
                 weight = prices[index] / x[block.radius]
+            elif not weight and block.span.is_narrow and not block.span.has_axes:
+                u = _shortest(block.span.factor, u)
             coef = paired_coef(block, x, gradient)
             vectors.append(
                 _vector(block, u, coef / weight if is_function else coef * weight)
@@ -122,6 +126,14 @@ class Lifting:
                 else block.span.from_coordinates(u)
             )
         return Point(x, z, mu, tuple(vectors), prices)
+
+
+def _shortest(F: Points, u: np.ndarray) -> np.ndarray:
+    """With no regularizer, any part of u that F does not see is arbitrary, and is removed."""
+    lengths = np.sqrt((F**2).sum(axis=0))
+    units = np.where(lengths > 0, lengths, 1)[:, None]
+    null = np.linalg.qr(la.null_space(np.linalg.qr(dense(F) / units.T, mode="r"), 1e-14) / units)[0]
+    return u - null @ (null.T @ u)
 
 
 def _vector(block: Block, u: np.ndarray, coef: np.ndarray) -> Vector:

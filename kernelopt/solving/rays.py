@@ -77,7 +77,9 @@ def raise_if_unattained(lifting: Lifting, request: Request) -> None:
     no_ascent = sp.csr_array(-cone.q[None])
     cone = replace(_with_rows(cone, no_ascent, "nonnegative"), q=-decay)
     if point := _steepest_descent(cone, request):
-        raise Unbounded(NO_MINIMIZER, unbounded(lifting.original, _direction(lifting, scaling, point)).ray)
+        raise Unbounded(
+            NO_MINIMIZER, unbounded(lifting.original, _direction(lifting, scaling, point)).ray
+        )
 
 
 def raise_if_unpriced(lifting: Lifting, request: Request) -> None:
@@ -88,7 +90,11 @@ def raise_if_unpriced(lifting: Lifting, request: Request) -> None:
     """
     form = Scaling(lifting.form).form
     m = form.b.size
-    is_signed, is_zero, weights = form.rows_of_kind("nonnegative"), np.zeros(m, dtype=bool), np.zeros(m)
+    is_signed, is_zero, weights = (
+        form.rows_of_kind("nonnegative"),
+        np.zeros(m, dtype=bool),
+        np.zeros(m),
+    )
     for rows in form.rows:
         first, count = rows.at.start, rows.cones.count
         if rows.cones.kind == "exponential":
@@ -97,7 +103,9 @@ def raise_if_unpriced(lifting: Lifting, request: Request) -> None:
         elif not rows.cones.is_linear:
             is_zero[rows.at] = True
     cone = Form(-weights, 0.0, sp.csr_array((0, m)), np.zeros(0), (), ())
-    cone = _with_rows(cone, stacked([sp.csr_array(form.A.T), selection(np.flatnonzero(is_zero), m)], m), "zero")
+    cone = _with_rows(
+        cone, stacked([sp.csr_array(form.A.T), selection(np.flatnonzero(is_zero), m)], m), "zero"
+    )
     signs = [selection(np.flatnonzero(is_signed), m), sp.csr_array(-form.b[None])]
     if _steepest_descent(_with_rows(cone, stacked(signs, m), "nonnegative"), request):
         raise Unbounded(NO_MINIMIZER)

@@ -24,6 +24,7 @@ class Readout:
     explain: Callable[[Exception], Exception] | None = None
     # A softmax ignores a constant added to every output, so its intercepts are made to sum to 0.
     centers_intercepts: bool = False
+    n_rows: int | None = None
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if self.classes is None:

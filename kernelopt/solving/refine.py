@@ -17,6 +17,7 @@ from kernelopt.solving.saddle import Solver, factor_saddle
 
 # Damping keeps a step near its start where the optimum is not unique. It does not move the limit.
 DAMPINGS = (1e-10, 1e-7, 1e-13)
+DUST = 1e-13
 MAX_STEPS = 30
 LARGEST_CONE = 3000
 
@@ -29,6 +30,10 @@ def refinements(form: Form, start: Point, request: Request) -> Iterator[Point]:
         with np.errstate(all="ignore"):
             point = _Newton(form, damping).run(start, request)
         if point is not None:
+            # A variable that should vanish has no size of its own to make its rounding look small.
+            parts = point.x, point.z, point.mu
+            if any(np.any((v != 0) & (np.abs(v) < DUST)) for v in parts):
+                yield Point(*(np.where(np.abs(v) < DUST, 0.0, v) for v in parts))
             yield point
 
 

@@ -21,8 +21,11 @@ from kernelopt.solving.rays import raise_if_unattained, raise_if_unpriced
 from kernelopt.solving.readout import Readout
 from kernelopt.solving.smooth import is_smooth, smooth_route
 from kernelopt.solving.solution import Solution
-from kernelopt.solving.working_set import suitable_box, working_set_route
+from kernelopt.solving.working_set import box_reading, working_set_route
 
+# Smaller programs, and narrower explicit features, are quicker by the direct route.
+FEWEST_POINTS = 100
+FEWEST_FEATURES = 200
 # Once a fast route has an answer, the direct route tries to better it only up to this many points.
 SECOND_OPINION_SIZE = 2500
 
@@ -30,8 +33,6 @@ SECOND_OPINION_SIZE = 2500
 def solve(declaration: Declaration, readout: Readout, request: Request) -> Solution:
     """The first certified answer, or else the one that came closest."""
     form = standard_form(declaration)
-    if not form.q.size:
-        raise ValueError("the program has no variables")
     if request.solver is not None:
         require_able(request.solver, form)
     _require_minimizer(form, request)
@@ -65,29 +66,35 @@ def _require_minimizer(form: Form, request: Request) -> None:
 
 
 def _candidates(form: Form, request: Request, failures: list[str]) -> Iterator[Candidate]:
+    is_free = request.solver is None and request.refine
+    spans = {block.span for block in form.blocks}
+    is_large = sum(span.size for span in spans) >= FEWEST_POINTS and not all(
+        span.is_narrow and span.features.shape[1] <= FEWEST_FEATURES for span in spans
+    )
     has_answer = False
-    if request.solver is None and request.refine:
+    if is_free and (is_large or is_smooth(form)):
         for candidate in _fast_route(form, request):
             has_answer = True
             yield candidate
-    if has_answer and any(
-        b.span.size > SECOND_OPINION_SIZE and not b.span.is_narrow for b in form.blocks
-    ):
+    if has_answer and any(span.size > SECOND_OPINION_SIZE and not span.is_narrow for span in spans):
         return
     try:
         yield from direct_route(form, request, failures)
     except MemoryLimitError:
         if not has_answer:
             raise
+    if is_free and not (is_large or has_answer):
+        # It works on the kernel's own entries, so it can succeed where a factor of them falls short.
+        yield from _fast_route(form, request)
 
 
 def _fast_route(form: Form, request: Request) -> Iterator[Candidate]:
     if is_smooth(form):
         _require_convex(form, complete=True)
         yield from smooth_route(form, request)
-    elif box := suitable_box(form):
+    elif reading := box_reading(form):
         _require_convex(form, complete=False)
-        yield from working_set_route(box, request)
+        yield from working_set_route(reading, request)
 
 
 def _require_convex(form: Form, complete: bool) -> None:

@@ -3,7 +3,7 @@
 It reads the standard form alone, and never holds the Gram matrix.
 """
 
-from kernelopt.solving.working_set.reading import suitable_box
+from kernelopt.solving.working_set.reading import box_reading
 from kernelopt.solving.working_set.route import working_set_route
 
-__all__ = ["suitable_box", "working_set_route"]
+__all__ = ["box_reading", "working_set_route"]

@@ -1,5 +1,7 @@
 """Read a standard form, or its dual, as a program over a box; and read the answer back."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -8,32 +10,18 @@ from kernelopt.modeling.losses import Squares, diagonal
 from kernelopt.modeling.span import Vector
 from kernelopt.solving.point import Point
 from kernelopt.solving.rays import infeasible, unbounded
-from kernelopt.solving.working_set.box import (
-    Answer,
-    Box,
-    Part,
-    Restore,
-    in_common_units,
-    without_pairs,
-    without_twins,
-)
+from kernelopt.solving.working_set import reductions
+from kernelopt.solving.working_set.box import Answer, Box, Part
 from kernelopt.solving.working_set.hessian import hubs_of
 
-# Smaller programs, and narrower explicit features, are quicker by the direct route.
-FEWEST_POINTS = 100
-FEWEST_FEATURES = 200
 MOST_COUPLINGS = 64
 
 
-def suitable_box(form: Form) -> "Reading | None":
+def box_reading(form: Form) -> "Reading | None":
+    """None if the form's dual is not a box with a few couplings."""
     is_quadratic = form.is_polyhedral and all(isinstance(loss, Squares) for loss in form.losses)
     is_one_sided = bool(form.functions) != bool(form.expansions)
     if not (is_quadratic and is_one_sided and all(block.weight for block in form.blocks)):
-        return None
-    spans = {block.span for block in form.blocks}
-    if sum(span.size for span in spans) < FEWEST_POINTS:
-        return None
-    if all(span.is_narrow and span.features.shape[1] <= FEWEST_FEATURES for span in spans):
         return None
     reading = Reading(form)
     box = reading.box
@@ -46,12 +34,25 @@ class Reading:
 
     def __init__(self, form: Form) -> None:
         self.form = form
-        self.restores: list[Restore] = []
+        self.restores: list[reductions.Restore] = []
         self.box = self._dual_of_functions() if form.functions else self._as_declared()
-        for reduce in (without_pairs, without_pairs, without_twins, in_common_units):
-            if reduction := reduce(self.box):
-                self.box = reduction[0]
-                self.restores.append(reduction[1])
+        self._reduce(reductions.without_pairs)
+        self._reduce(reductions.without_pairs)
+        self.unrelaxed, self.exact_steps = self.box, len(self.restores)
+        if self.box.h.size > MOST_COUPLINGS:
+            self._reduce(reductions.without_budgets)
+        self._reduce(reductions.without_twins)
+        self._reduce(reductions.in_common_units)
+
+    def _reduce(self, reduce: Callable[[Box], reductions.Reduction]) -> None:
+        if reduction := reduce(self.box):
+            self.box = reduction[0]
+            self.restores.append(reduction[1])
+
+    def respects_budgets(self, a: np.ndarray) -> bool:
+        """Whether the box's point meets the rows that were relaxed."""
+        box, a = self.unrelaxed, self._unreduced(a, self.exact_steps)
+        return bool(np.abs(a - np.clip(a, box.low, box.high)).max() <= 1e-12 * np.abs(a).max())
 
     def _dual_of_functions(self) -> Box:
         """The variables are z and the losses' arguments t; the equations are stationarity."""
@@ -137,9 +138,11 @@ class Reading:
         a = self._unreduced(a)
         return [q.span.from_coef(q.weight * (q.M @ a + q.m)) for q in self.unreduced.parts]
 
-    def _unreduced(self, a: np.ndarray) -> np.ndarray:
+    def _unreduced(self, a: np.ndarray, steps_kept: int = 0) -> np.ndarray:
         blank = [np.zeros(part.span.size) for part in self.box.parts]
-        return self._restored(Answer(a, np.zeros(self.box.h.size), np.zeros(a.size)), blank).a
+        return self._restored(
+            Answer(a, np.zeros(self.box.h.size), np.zeros(a.size)), blank, steps_kept
+        ).a
 
     def failure(self, ray: np.ndarray) -> Exception:
         """What a ray of the box proves about the form."""
@@ -151,8 +154,8 @@ class Reading:
         z[self.is_priced] = ray[: ray.size - form.e.size]
         return infeasible(form, z)
 
-    def _restored(self, answer: Answer, values: list[np.ndarray]) -> Answer:
-        for restore in reversed(self.restores):
+    def _restored(self, answer: Answer, values: list[np.ndarray], steps_kept: int = 0) -> Answer:
+        for restore in reversed(self.restores[steps_kept:]):
             answer = restore(answer, values)
         return answer
 

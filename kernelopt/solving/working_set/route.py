@@ -46,6 +46,8 @@ class _Run:
             optimum = self._converge()
             point = optimum or self._exact_point()
             self._interrupted()
+        if not (request.is_late or self.reading.respects_budgets(state.a)):
+            return None
         request.warm["box"] = state.a, state.low, state.high, state.y
         return Candidate(point, ROUTE, is_final=optimum is not None)
 
