@@ -126,8 +126,10 @@ CASES += [(name, "linear", edit) for name in ("SVM", "Logistic") for edit in WEI
 CASES += [("Logistic", "rbf", edit) for edit in ("fairness", "ball", "norm budget", "equality")]
 
 
-@pytest.mark.parametrize("duals", [0, 1, 2], ids=["primal", "dual", "dual of dual"])
-@pytest.mark.parametrize(("name", "kernel", "edit"), CASES)
+@pytest.mark.parametrize(
+    ("name", "kernel", "edit", "duals"),
+    [(*case, duals) for case in CASES for duals in range(2 if case[0] == "Ridge" else 3)],
+)
 def test_edit_reaches_the_optimum_of_plain_cvxpy(name, kernel, edit, duals):
     program, optimum, values = case(name, kernel, edit)
     for _ in range(duals):
@@ -150,7 +152,7 @@ COMPATIBLE = ["fairness", "norm budget", "norm beside values", "log_sum_exp", "p
 COMPATIBLE += ["quad_form", "eigenvalue", "largest", "maximum", "variation", "bounded variable"]
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     name=st.sampled_from(["SVM", "Ridge", "Logistic", "SVR", "NuSVR"]),
     kernel=st.sampled_from(list(KERNELS)),

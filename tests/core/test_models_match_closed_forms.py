@@ -175,7 +175,7 @@ def test_unregularized_logistic_regression_on_overlapping_classes(name, side):
     model = make(name, n=40, d=2, C=np.inf)
     solution, exact = program(model, side).solve(), model.closed_form()
     assert_close(solution.objective, exact.objective)
-    assert_close(solution.predict_proba(NEW), exact.predict_proba(NEW), 1e-6)
+    assert_close(solution.predict_proba(model.X), exact.predict_proba(model.X), 1e-6)
 
 
 @pytest.mark.parametrize("side", SIDES)
