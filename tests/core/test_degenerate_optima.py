@@ -46,3 +46,9 @@ def test_a_row_with_both_labels_and_a_penalized_intercept(side):
     model = ko.SVM(column([-2, -1, 1, 0, -1]), [1, -1, -1, 1, 1], C=10, intercept="penalized")
     solution = program(model, side).solve()
     assert_close([*solution.w, solution.b, solution.objective], [-1, 0, 30.5])
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_the_zero_function_on_the_working_set_route(side):
+    model = make("NuSVM", 130, 1, 953, kernel=ko.Polynomial(2), nu=0.6, intercept="penalized")
+    assert_close(program(model, side).solve().decision_function(model.X), np.zeros(130))
