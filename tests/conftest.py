@@ -4,6 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# Examples and snippets run in temporary folders, where a relative path would not resolve.
+if os.environ.get("KERNELOPT_DATA"):
+    os.environ["KERNELOPT_DATA"] = str(Path(os.environ["KERNELOPT_DATA"]).resolve())
+# Parallel workers each have a core; BLAS threads on top of them would only wait on each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

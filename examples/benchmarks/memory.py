@@ -17,7 +17,9 @@ def peak(name: str) -> tuple[float, float]:
     start = time.perf_counter()
     ko.SVM(X, y, kernel=ko.RBF(gamma=gamma), C=C).solve()
     unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    return time.perf_counter() - start, unit * resource.getrusage(
+        resource.RUSAGE_SELF
+    ).ru_maxrss / 1e9
 
 
 if __name__ == "__main__":

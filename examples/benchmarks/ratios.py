@@ -144,4 +144,10 @@ if __name__ == "__main__":
     for benchmark, target in TARGETS.items():
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             (ours, _), (peer, _) = race(*benchmark())
-            row(str(benchmark.__doc__), f"{ours:.3f}", f"{peer:.3f}", f"{ours / peer:.2f}", f"{target}")
+            row(
+                str(benchmark.__doc__),
+                f"{ours:.3f}",
+                f"{peer:.3f}",
+                f"{ours / peer:.2f}",
+                f"{target}",
+            )

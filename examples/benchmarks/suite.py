@@ -53,7 +53,9 @@ if __name__ == "__main__":
         ratios = []
         for name in SUITE_SHAPES:
             task = suite(name)
-            ratios.append(measure(name, task._replace(C=of_C * task.C, gamma=of_gamma * task.gamma)))
+            ratios.append(
+                measure(name, task._replace(C=of_C * task.C, gamma=of_gamma * task.gamma))
+            )
         for peer, column in zip(PEERS, np.transpose(ratios), strict=True):
             mean = np.exp(np.log(column).mean())
             print(f"against {peer}: geometric mean {mean:.2f}, worst {column.max():.2f}")

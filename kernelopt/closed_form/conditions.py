@@ -78,7 +78,7 @@ def prove_signs(dual: BoxDual, point: Point, free: np.ndarray, sides: np.ndarray
 
 def _rounding(dual: BoxDual, point: Point, free: np.ndarray) -> np.ndarray:
     """How much of each reduced cost may be rounding."""
-    coef, sizes = np.abs(dual.coef(point.a)), np.abs(dual.data)
+    coef, sizes = np.bincount(dual.rows, np.abs(point.a), len(dual.data)), np.abs(dual.data)
     if point.w is None:
         terms = _SUMMED * (sizes @ coef)
     else:

@@ -40,7 +40,7 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows of one constraint: the user's own, one needed by its atoms, or a variable's domain."""
+    """The rows of one constraint: the user's own, an atom's, or a variable's domain."""
 
     name: str
     role: Literal["declared", "auxiliary", "domain"]
@@ -109,6 +109,11 @@ class Form:
     @property
     def blocks(self) -> tuple[Block, ...]:
         return (*self.functions, *self.expansions)
+
+    @property
+    def is_dual(self) -> bool:
+        """Whether the predictor is among the multipliers."""
+        return bool(self.expansions) and not self.functions
 
     @property
     def is_polyhedral(self) -> bool:

@@ -109,8 +109,8 @@ class Function(Element):
         """The weights, one row a feature. Only kernels with explicit features have them."""
         if not self.kernel.explicit:
             raise ValueError(
-                f"f.w needs explicit features, and those of {self.kernel!r} are implicit. Constrain "
-                "values f(Z) instead, or use Linear, FeatureMap or Nystroem."
+                f"f.w needs explicit features, and those of {self.kernel!r} are implicit. "
+                "Constrain values f(Z) instead, or use Linear, FeatureMap or Nystroem."
             )
         if self._first is None:
             raise ValueError(

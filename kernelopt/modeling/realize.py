@@ -18,7 +18,7 @@ PIECEWISE_LINEAR = (cp.maximum, cp.minimum, cp.abs, cp.max, cp.min, cp.norm1, cp
 
 
 def cvxpy_problem(declaration: Declaration) -> cp.Problem:
-    """The problem is over the declaration's own variables, and sets its constraints' dual values."""
+    """Solving it sets the values of the declaration's own variables and multipliers."""
     coordinates: dict[Element, cp.Expression] = {}
     links: list[cp.Constraint] = []
     for element in declaration.elements:

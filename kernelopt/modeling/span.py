@@ -112,7 +112,7 @@ class Span:
         if not self.kernel.explicit:
             return self
         features = self.kernel.features(self.points)
-        if sp.issparse(features):
+        if not isinstance(features, np.ndarray):
             filled = np.bincount(features.indices, minlength=features.shape[1])
         else:
             filled = np.count_nonzero(features, axis=0)

@@ -5,10 +5,9 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.cvxcore.python.canonInterface import get_problem_matrix
-from cvxpy.lin_ops.lin_op import CONSTANT_ID, LinOp
 
 from kernelopt.arrays import same_points, stack_points
+from kernelopt.modeling.affine import coefficients, first_columns
 from kernelopt.modeling.atoms import Evaluation, Sample, Weights
 from kernelopt.modeling.declaration import Declaration
 from kernelopt.modeling.form import (
@@ -65,11 +64,13 @@ class _Builder:
             *([coef] for coef in lowering.coefs.values()),
             *([function._offset] for function in self.spans),
         ]
-        matrix, constant = self._coefficients([e for group in groups for e in group])
+        matrix, constant = coefficients(
+            [e for group in groups for e in group], self.offsets, self.width
+        )
         where = slices([sum(e.size for e in group) for group in groups])
         n_terms = len(lowering.terms)
         self.costs = self.declaration.sense * matrix[:n_terms].sum(axis=0)
-        pieces = ((_first_columns(matrix, at, n), constant[at]) for at in where[n_terms:])
+        pieces = ((first_columns(matrix, at, n), constant[at]) for at in where[n_terms:])
 
         A, b = next(pieces)
         at_rows = slices([rows.cones.n_rows for rows in lowering.rows])
@@ -161,26 +162,6 @@ class _Builder:
         outputs = int(np.prod(function.output_shape))
         self.spans[function] = span, np.hstack([index.reshape(outputs, -1) for index in placed])
 
-    def _coefficients(self, expressions: list[cp.Expression]) -> tuple[sp.csr_array, np.ndarray]:
-        """The expressions, flattened and stacked, as matrix @ x + constant."""
-        height = sum(expression.size for expression in expressions)
-        plain = all(e._all_support_cpp() and e._max_ndim() <= 2 for e in expressions)
-        tensor = get_problem_matrix(
-            [_operator(expression) for expression in expressions],
-            self.width,
-            self.offsets,
-            {CONSTANT_ID: 1},
-            {CONSTANT_ID: 0},
-            height,
-            None if plain else cp.SCIPY_CANON_BACKEND,
-        ).tocsc()
-        column, row = np.divmod(tensor.indices, height)
-        is_constant = column == self.width
-        constant = np.bincount(row[is_constant], tensor.data[is_constant], minlength=height)
-        kept = ~is_constant & (tensor.data != 0)
-        entries = tensor.data[kept], (row[kept], column[kept])
-        return sp.csr_array(entries, shape=(height, self.width)), constant.astype(float)
-
     def _index(self, variable: cp.Variable) -> np.ndarray:
         return self.offsets[variable.id] + np.arange(variable.size)
 
@@ -255,15 +236,6 @@ class _Builder:
         return matrix
 
 
-def _operator(node: cp.Expression) -> LinOp:
-    """CVXPY's operator tree, built afresh: the one it caches keeps ids from before pickling."""
-    if not node.args or node.is_constant():
-        return node.canonicalize()[0]
-    return node.graph_implementation(list(map(_operator, node.args)), node.shape, node.get_data())[
-        0
-    ]
-
-
 def _without_idle_rows(
     A: sp.csr_array, b: np.ndarray, rows: list[Rows]
 ) -> tuple[sp.csr_array, np.ndarray]:
@@ -288,11 +260,3 @@ def _require_finite(form: Form, terms: dict[str, np.ndarray]) -> None:
     for name, arrays in data:
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError(f"{name!r} holds a NaN or an infinite number")
-
-
-def _first_columns(matrix: sp.csr_array, rows: slice, n: int) -> sp.csr_array:
-    """matrix[rows, :n], for rows that are empty past column n."""
-    pointers = matrix.indptr[rows.start : rows.stop + 1]
-    entries = slice(pointers[0], pointers[-1])
-    parts = matrix.data[entries], matrix.indices[entries], pointers - pointers[0]
-    return sp.csr_array(parts, shape=(rows.stop - rows.start, n))

@@ -1,7 +1,7 @@
 """Walking, rebuilding and evaluating CVXPY expression trees without changing them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -9,7 +9,7 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.expressions.leaf import Leaf
 from cvxpy.lin_ops.lin_utils import get_id
 
-Node = cp.Expression | cp.Constraint
+Node: TypeAlias = cp.Expression | cp.Constraint
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:

@@ -98,7 +98,8 @@ class Model(ABC):
         arguments = {
             name: getattr(self, name) for name in inspect.getfullargspec(type(self)).kwonlyargs
         }
-        return type(self)(self.X, *self._targets, **(arguments | changes))
+        constructor: Any = type(self)
+        return constructor(self.X, *self._targets, **(arguments | changes))
 
     def _readout(self) -> Readout:
         return Readout(self.f.key)
@@ -153,15 +154,10 @@ class Model(ABC):
         declaration = self.primal._declaration
         form = standard_form(declaration)
         known = self._closed_form(**self._data(form.functions[0].span))
-        outputs = range(len(form.functions))
-        coefs, ws = (
-            [None if part is None else part.reshape(len(part), -1)[:, j] for j in outputs]
-            for part in (known.coef, known.w)
-        )
-        span = form.functions[0].span
-        vectors = [
-            span.from_coef(c) if w is None else Vector(c, w) for c, w in zip(coefs, ws, strict=True)
-        ]
+        vectors = []
+        for j in range(len(form.functions)):
+            coef, w = (None if v is None else v.reshape(len(v), -1)[:, j] for v in known[:2])
+            vectors.append(Vector(coef, w))
         readout = self.primal._readout
         return certified(
             declaration, form, vectors, known.quantities, self._method, readout, DEFAULT_TOL
@@ -234,7 +230,8 @@ class Model(ABC):
     def __repr__(self) -> str:
         settings = "".join(f", {name}={_short(getattr(self, name))}" for name in self._settings)
         n, d = self.X.shape
-        return f"{type(self).__name__}({n} × {d}, kernel={self.kernel!r}{settings}, intercept={self.intercept!r})"
+        details = f"kernel={self.kernel!r}{settings}, intercept={self.intercept!r}"
+        return f"{type(self).__name__}({n} × {d}, {details})"
 
     def _repr_latex_(self) -> str:
         return f"$${self.primal.latex()}$$\n\n$${self.dual.latex()}$$"

@@ -9,13 +9,13 @@ from kernelopt.arrays import as_number
 from kernelopt.kernels import Kernel, Linear
 from kernelopt.modeling.declaration import Quantity
 from kernelopt.models.base import Known
-from kernelopt.models.labels import binary_labels
+from kernelopt.models.labels import TwoClasses, binary_labels
 from kernelopt.models.log_loss import LogLossModel
 from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
 
 
-class Logistic(LogLossModel):
+class Logistic(TwoClasses, LogLossModel):
     """min ½‖w‖² + C Σ sᵢ log(1 + exp(-yᵢf(xᵢ))).
 
     Parameters
@@ -84,7 +84,3 @@ class Logistic(LogLossModel):
 
     def _readout(self) -> Readout:
         return Readout(self.f.key, "sigmoid", self.classes)
-
-    @property
-    def _targets(self) -> tuple[np.ndarray, ...]:
-        return (self.classes[(self.y > 0) * 1],)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from kernelopt.kernels import Kernel, Linear
 from kernelopt.models.base import Known, Pair
-from kernelopt.models.labels import binary_labels
+from kernelopt.models.labels import TwoClasses, binary_labels
 from kernelopt.models.support_vectors import (
     SupportVectorModel,
     as_share,
@@ -17,7 +17,7 @@ from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
 
 
-class NuSVM(SupportVectorModel):
+class NuSVM(TwoClasses, SupportVectorModel):
     """min ½‖w‖² - νρ + (1/n) Σ sᵢξᵢ subject to yᵢf(xᵢ) ≥ ρ - ξᵢ and ξ ≥ 0, where n = Σ sᵢ.
 
     The parameters are those of `SVM`, with `nu` in (0, 1] for C. At most that share of the rows
@@ -89,7 +89,3 @@ class NuSVM(SupportVectorModel):
 
     def _readout(self) -> Readout:
         return Readout(self.f.key, "sign", self.classes, ("alpha",), "rho")
-
-    @property
-    def _targets(self) -> tuple[np.ndarray, ...]:
-        return (self.classes[(self.y > 0) * 1],)

@@ -104,7 +104,7 @@ class Ridge(Model):
     def _closed_form(self, **data: np.ndarray) -> Known:
         fit = closed_form.ridge(self.y, self.penalty, self.sample_weight, self.intercept, **data)
         quantities: dict[Quantity, np.ndarray] = {("value", "b"): fit.b}
-        if np.all(self.penalty):
+        if fit.coef is not None and np.all(self.penalty):
             quantities["gradient", "loss"] = 2 * self.penalty * fit.coef
         else:
             # Residuals are orthogonal to the features only after their own rounding is fitted away.

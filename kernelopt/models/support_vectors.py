@@ -1,4 +1,4 @@
-"""What the support vector machines share: a dual with bounds, and a closed form from its partition."""
+"""What the support vector machines share: a closed form from the partition of their dual."""
 
 from typing import Any, ClassVar
 
@@ -36,7 +36,7 @@ class SupportVectorModel(Model):
         linear: np.ndarray,
         balance: float = 0.0,
     ) -> tuple[Partitioned, float, np.ndarray | None]:
-        """The dual's solution, b and w. A solver only proposes the partition; signs then prove it."""
+        """The dual's solution, b and w. A solver proposes the partition; signs prove it."""
         proposal = self._cheaper._solve(Request(tol=1e-11))
         a = np.concatenate([proposal[name] for name in self._multipliers])
         rows = np.arange(a.size) % self.X.shape[0]

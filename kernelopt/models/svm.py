@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 from kernelopt.arrays import as_number
 from kernelopt.kernels import Kernel, Linear
 from kernelopt.models.base import Known, Pair
-from kernelopt.models.labels import binary_labels
+from kernelopt.models.labels import TwoClasses, binary_labels
 from kernelopt.models.separation import Separation
 from kernelopt.models.support_vectors import SupportVectorModel, margin_answer, margin_names
 from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
 
 
-class SVM(SupportVectorModel):
+class SVM(TwoClasses, SupportVectorModel):
     """min ½‖w‖² + C Σ sᵢξᵢ subject to yᵢf(xᵢ) ≥ 1 - ξᵢ and ξ ≥ 0.
 
     Parameters
@@ -104,7 +104,3 @@ class SVM(SupportVectorModel):
             Separation(self.kernel, self.X, self.y, self.intercept) if np.inf == self.C else None
         )
         return Readout(self.f.key, "sign", self.classes, ("alpha",), 1.0, explain)
-
-    @property
-    def _targets(self) -> tuple[np.ndarray, ...]:
-        return (self.classes[(self.y > 0) * 1],)

@@ -1,5 +1,7 @@
 """What the two support vector regressions share: a tube around f, with a slack on each side."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +42,7 @@ class TubeModel(SupportVectorModel):
         signs, upper = np.repeat([1.0, -1.0], self.y.size), np.tile(self.C * self.sample_weight, 2)
         linear = signs * np.tile(self.y, 2) - epsilon
         found, b, w = self._from_partition(data, signs, upper, equalities, linear)
-        quantities = {("value", "b"): np.asarray(b)}
+        quantities: dict[Any, np.ndarray] = {("value", "b"): np.asarray(b)}
         for kind, names, stacked in [
             ("value", ("xi", "xi_star"), np.maximum(-found.reduced, 0)),
             ("price", ("above", "below"), found.a),

@@ -75,14 +75,17 @@ def compare(*solutions: Solution) -> Comparison:
         raise TypeError("compare takes two or more Solutions, as solve() returns them")
     first = solutions[0]
     size = max(solution._objective_size for solution in solutions)
+    # A function that is zero everywhere still has a unit: a margin level, or one log-odds.
+    has_unit = first._readout.margin_level == 1 or first._readout.link in ("sigmoid", "softmax")
+    unit = 1.0 if has_unit else max(solution._vanished_size for solution in solutions)
     return Comparison(
         solutions,
         tuple(relative(solution.objective - first.objective, size) for solution in solutions),
-        (0.0, *(_function_difference(first, solution) for solution in solutions[1:])),
+        (0.0, *(_function_difference(first, solution, unit) for solution in solutions[1:])),
     )
 
 
-def _function_difference(first: Solution, second: Solution) -> float:
+def _function_difference(first: Solution, second: Solution, unit: float) -> float:
     if len(first._functions) != len(second._functions):
         return np.inf
     keys = (
@@ -90,20 +93,20 @@ def _function_difference(first: Solution, second: Solution) -> float:
     )
     pairs = zip(first._functions.values(), (second._functions[key] for key in keys), strict=True)
     rooms = [s._b_room[1] - s._b_room[0] for s in (first, second) if s._b_room is not None]
-    return max((_difference(f, g, min(rooms, default=0.0), first) for f, g in pairs), default=0.0)
+    room, is_softmax = min(rooms, default=0.0), first._readout.link == "softmax"
+    return max((_difference(f, g, room, unit, is_softmax) for f, g in pairs), default=0.0)
 
 
-def _difference(f: FittedFunction, g: FittedFunction, room: float, solution: Solution) -> float:
+def _difference(
+    f: FittedFunction, g: FittedFunction, room: float, unit: float, is_softmax: bool
+) -> float:
     """The largest difference on both functions' points, relative to the range of their values."""
     if f._points.shape[1] != g._points.shape[1] or f._offset.size != g._offset.size:
         return np.inf
     samples = [f._points] if same_points(f._points, g._points) else [f._points, g._points]
     a, b = (np.vstack([h(X).reshape(X.shape[0], -1) for X in samples]) for h in (f, g))
-    if solution._readout.link == "softmax":
+    if is_softmax:
         a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
-    # A classifier that is zero everywhere still has a unit: its margin level, or one log-odds.
-    level = solution._readout.margin_level
-    unit = 1.0 if level == 1 or solution._readout.link in ("sigmoid", "softmax") else 0.0
     size = np.maximum(
         np.ptp(a, axis=0) / 2 + 1e-3 * (np.abs(a).max(axis=0) + np.abs(f._offset)), unit
     )

@@ -8,7 +8,7 @@ from kernelopt.modeling.declaration import Alias, Quantity
 from kernelopt.modeling.form import ExpansionBlock, FunctionBlock
 from kernelopt.modeling.function import Expansion
 from kernelopt.modeling.span import Vector
-from kernelopt.solving.certificate import Audit
+from kernelopt.solving.audit import Audit
 from kernelopt.solving.fitted import FittedFunction
 from kernelopt.solving.frozen import FrozenMapping
 from kernelopt.solving.interval import Interval
@@ -20,7 +20,7 @@ from kernelopt.solving.solution import Solution
 def describe(
     audit: Audit, exact: Audit, room: Interval | None, route: str, readout: Readout
 ) -> Solution:
-    """`exact` is the same optimum with exact zeros, and `room` is how far its intercept can move."""
+    """`exact` is the same optimum with exact zeros, and `room` how far its intercept can move."""
     form = audit.form
     functions = _functions(audit)
     quantities = _quantities(audit)
@@ -49,14 +49,15 @@ def describe(
         audit.objective,
         audit.certificate,
         route,
-        "dual" if form.expansions and not form.functions else "primal",
+        "dual" if form.is_dual else "primal",
         functions,
         FrozenMapping(values, "variable or multiplier"),
         FrozenMapping(prices, "constraint"),
         replace(readout, explain=None),
         support,
         room,
-        audit.objective_size,
+        audit.sizes.compared_objective,
+        audit.sizes.vanished,
     )
 
 
@@ -134,8 +135,9 @@ def _uncentered(audit: Audit) -> tuple[np.ndarray, np.ndarray]:
         if block.span.center is not None:
             lift = block.span.center @ vector.w
             if isinstance(block, ExpansionBlock):
+                assert block.sum_rows is not None
                 z[block.shift] -= lift / block.sum_rows[block.shift]
-            else:
+            elif isinstance(block, FunctionBlock):
                 x[block.shift] -= lift
     return x, z
 
@@ -154,7 +156,8 @@ def _support(
     if not readout.support:
         multipliers = [pairing.coef[: span.n_points] for pairing in pairings]
     elif all(
-        np.shape(quantities.get(("value", name))) == (readout.n_rows,) for name in readout.support
+        np.shape(quantities.get(("value", name), ())) == (readout.n_rows,)
+        for name in readout.support
     ):
         multipliers = [quantities["value", name] for name in readout.support]
     else:

@@ -27,9 +27,7 @@ def direct_route(form: Form, request: Request, failures: list[str]) -> Iterator[
     lifting = Lifting(form)
     if request.solver is None and request.refine and _is_linear_system(lifting.form):
         scaling = Scaling(lifting.form)
-        origin = Point(
-            *(np.zeros(v.size) for v in (scaling.form.q, scaling.form.b, scaling.form.e))
-        )
+        origin = Point(0 * scaling.form.q, 0 * scaling.form.b, 0 * scaling.form.e)
         for point in refinements(scaling.form, origin, request):
             yield Candidate(lifting.original_point(scaling.original_point(point)), "factorization")
     for attempt, (solver, ignored) in enumerate(_attempts(lifting.form, request)):

@@ -17,7 +17,7 @@ Interval = tuple[float, float]
 
 
 def centered(form: Form, point: Point) -> tuple[Point, Interval | None]:
-    """The point moved to the middle, and how far the price or variable b can go each way from it."""
+    """The point moved to the middle, and how far b can go each way from there."""
     has_one_intercept = len(form.blocks) == 1 and form.is_polyhedral
     if not has_one_intercept or any(isinstance(loss, LogSumExp) for loss in form.losses):
         return point, None
@@ -31,8 +31,8 @@ def centered(form: Form, point: Point) -> tuple[Point, Interval | None]:
         along = form.functions[0].intercept
         move, interval = _middle(along, form.q, is_movable, held, form.A, slack, ~is_held)
         return replace(point, x=point.x + move), interval
+    assert form.expansions[0].sum_rows is not None
     along = form.expansions[0].sum_rows
-    assert along is not None
     is_movable = ~(is_inequality & _clearly_positive(form, slack))
     signs = sp.eye_array(form.b.size, format="csr")
     move, interval = _middle(
@@ -57,7 +57,7 @@ def _middle(
     room: np.ndarray,
     is_limit: np.ndarray,
 ) -> tuple[np.ndarray, Interval | None]:
-    """Over moves d with held @ d = 0, limits @ d + room ≥ 0 and cost·d ≤ 0: the range of along·d."""
+    """The range of along·d, where held @ d = 0, limits @ d + room ≥ 0 and cost·d ≤ 0."""
     move = np.zeros(along.size)
     pattern = sp.csr_array(((held.data != 0) * 1.0, held.indices, held.indptr), shape=held.shape)
     # An equation with one movable entry pins it. One free support vector settles b this way.

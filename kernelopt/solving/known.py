@@ -7,7 +7,7 @@ import numpy as np
 from kernelopt.modeling.declaration import Declaration, Quantity
 from kernelopt.modeling.form import Form
 from kernelopt.modeling.span import Vector
-from kernelopt.solving.certificate import Audit
+from kernelopt.solving.audit import Audit
 from kernelopt.solving.describe import describe
 from kernelopt.solving.interval import centered
 from kernelopt.solving.point import Point
@@ -24,7 +24,7 @@ def certified(
     readout: Readout,
     tol: float,
 ) -> Solution:
-    """`vectors` are the outputs' w. Every variable and price of the form must be in `quantities`."""
+    """`vectors` are the outputs' w. `quantities` holds every other variable and price."""
     x, z = np.zeros(form.q.size), np.zeros(form.b.size)
     for columns in form.columns:
         if columns.role == "declared":

@@ -23,7 +23,7 @@ class Lifting:
     def __init__(self, original: Form) -> None:
         self.original = original
         factors = [block.span.factor for block in original.blocks]
-        entries = sum(F.nnz if sp.issparse(F) else np.count_nonzero(F) for F in factors)
+        entries = sum(int((F != 0).sum()) for F in factors)
         require_memory(BYTES_PER_ENTRY * entries, "handing the whole program to a back end")
         self._lay_out(factors[: len(original.functions)])
         self._rows, self._matrices = list(original.rows), [original.A @ self.to_x]

@@ -1,4 +1,4 @@
-"""The sizes against which residuals are judged. All come from the problem; none is 1."""
+"""How large the terms of a sum are, and so how large an error in it is."""
 
 from dataclasses import dataclass
 

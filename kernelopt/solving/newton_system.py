@@ -17,6 +17,8 @@ class NewtonSystem:
     Conjugate gradients then make up the difference.
     """
 
+    factors: "_Factors"
+
     def __init__(
         self,
         form: Form,

@@ -37,7 +37,7 @@ class Pairing:
         span = self.block.span
         if self.vector.w is not None:
             return span.features.T @ self.coef
-        if self.of_w > 0 and self.of_sum > 0:
+        if self.of_w > 0 and self.of_sum > 0 and self.vector.coef is not None:
             ratio = self.of_w / self.of_sum
             difference = np.abs(self.coef - ratio * self.vector.coef) @ span.lengths
             if difference <= 1e-15 * (np.abs(self.coef) @ span.lengths):
@@ -81,17 +81,15 @@ class Pairing:
         return ratio * lengths * (np.abs(self.coef) @ lengths)
 
     @property
-    def uncancelled_energy(self) -> float:
-        return float(np.abs(self.coef) @ self.uncancelled_values)
-
-    @property
     def overshoot(self) -> float:
         """How far the norm exceeds its radius, or the multiplier's norm that radius's price."""
-        excess = max(np.sqrt(self.declared_square) - self.radius, 0)
-        if self.radius_price <= 0:
-            return max(relative(excess, self.radius), float(self.radius_price < 0))
-        dual_excess = max(np.sqrt(self._multiplier_square) - self.radius_price, 0)
-        return max(relative(excess, self.radius), relative(dual_excess, self.radius_price))
+        limits = self.radius, self.radius_price
+        of_w, of_sum = limits if self.is_function else limits[::-1]
+        sum_size = abs(of_sum) + NEGLIGIBLE * (np.abs(self.coef) @ self.block.span.lengths)
+        return max(
+            relative(max(np.sqrt(self.w_square) - of_w, 0), abs(of_w)),
+            relative(max(np.sqrt(self.sum_square) - of_sum, 0), sum_size),
+        )
 
     def mismatch(self, coef_sizes: np.ndarray) -> float:
         """How far w and e are from parallel. `coef_sizes` are the sizes of c's entries."""
@@ -103,6 +101,9 @@ class Pairing:
         else:
             own, terms = self.values, span.lengths * (span.lengths @ sizes)
         error = self.of_w * own - self.of_sum * self._sum
+        if self.block.radius is not None and self.of_w == 0:
+            # e vanishes, as `overshoot` checks, and so leaves w's direction free.
+            return 0.0
         if self.of_w > 0:
             return relative(error, self.of_w * np.abs(own).max() + NEGLIGIBLE * self.of_sum * terms)
         return relative(error, self.of_sum * terms)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from kernelopt.errors import Infeasible, Unbounded
-from kernelopt.modeling.cones import linear_cones
+from kernelopt.modeling.cones import ConeKind, linear_cones
 from kernelopt.modeling.form import Columns, Form, Rows, joined, selection, stacked
 from kernelopt.modeling.losses import LogSumExp, Squares, diagonal
 from kernelopt.solving.backends import call_backend
@@ -125,7 +125,7 @@ def _recession(form: Form) -> tuple[Form, np.ndarray]:
     """
     n = form.q.size
     curved = [loss for loss in form.losses if not isinstance(loss, Squares)]
-    width = n + sum(np.count_nonzero(loss.weights) for loss in curved)
+    width = n + sum(int(np.count_nonzero(loss.weights)) for loss in curved)
     widen = selection(np.arange(n), width)
     q, start = [form.q], n
     cone = Form(form.q, 0.0, form.A @ widen, np.zeros(form.b.size), (), form.rows)
@@ -147,11 +147,11 @@ def _recession(form: Form) -> tuple[Form, np.ndarray]:
     return replace(cone, q=joined(q), columns=(whole,)), decay
 
 
-def _with_rows(form: Form, matrix: sp.csr_array, kind: str) -> Form:
+def _with_rows(form: Form, matrix: sp.csr_array, kind: ConeKind) -> Form:
     m, added = form.b.size, matrix.shape[0]
     largest = abs(matrix).max(axis=1).toarray().ravel() if matrix.nnz else np.zeros(added)
     matrix = diagonal(1 / np.where(largest > 0, largest, 1)) @ matrix
-    rows = Rows("", "auxiliary", linear_cones(kind, (added,)), slice(m, m + added))  # type: ignore[arg-type]
+    rows = Rows("", "auxiliary", linear_cones(kind, (added,)), slice(m, m + added))
     A = stacked([form.A, matrix], matrix.shape[1])
     return replace(form, A=A, b=np.zeros(m + added), rows=(*form.rows, rows)) if added else form
 

@@ -33,7 +33,8 @@ def refinements(form: Form, start: Point, request: Request) -> Iterator[Point]:
             # A variable that should vanish has no size of its own to make its rounding look small.
             parts = point.x, point.z, point.mu
             if any(np.any((v != 0) & (np.abs(v) < DUST)) for v in parts):
-                yield Point(*(np.where(np.abs(v) < DUST, 0.0, v) for v in parts))
+                x, z, mu = (np.where(np.abs(v) < DUST, 0.0, v) for v in parts)
+                yield Point(x, z, mu)
             yield point
 
 

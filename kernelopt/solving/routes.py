@@ -10,8 +10,8 @@ from kernelopt.modeling.declaration import Declaration
 from kernelopt.modeling.form import Form
 from kernelopt.modeling.losses import Squares
 from kernelopt.modeling.standardize import standard_form
+from kernelopt.solving.audit import Audit
 from kernelopt.solving.backends import require_able
-from kernelopt.solving.certificate import Audit
 from kernelopt.solving.describe import describe
 from kernelopt.solving.direct import direct_route
 from kernelopt.solving.interval import Interval, centered
@@ -84,7 +84,7 @@ def _candidates(form: Form, request: Request, failures: list[str]) -> Iterator[C
         if not has_answer:
             raise
     if is_free and not (is_large or has_answer):
-        # It works on the kernel's own entries, so it can succeed where a factor of them falls short.
+        # It works on the kernel's own entries, so it can succeed where a factor falls short.
         yield from _fast_route(form, request)
 
 

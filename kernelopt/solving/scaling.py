@@ -15,7 +15,7 @@ COMPROMISES = ("nothing", "costs", "bounds", "squares")
 
 
 class Scaling:
-    """`form` has the variables x / columns, its rows times `rows`, and its objective times `objective`."""
+    """In `form`, x is divided by `columns`; the other three units are multiplied in."""
 
     def __init__(self, original: Form, ignored: str = "nothing") -> None:
         self.columns, self.rows, self.arguments, self.objective = _units(original, ignored)

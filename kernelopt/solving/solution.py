@@ -46,6 +46,7 @@ class Solution(Tabulated):
     _b_room: tuple[float, float] | None
     # What a difference in objective is measured against; not zero even for an exact fit.
     _objective_size: float
+    _vanished_size: float
 
     def __getitem__(self, name: str | cp.Variable | Element) -> Any:
         if isinstance(name, Element):

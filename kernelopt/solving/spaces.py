@@ -138,7 +138,7 @@ class Coordinates(Space):
             # BᵀB has lost too many digits for further steps to win back.
             require_memory(24 * B.shape[0] * B.shape[1], "an orthogonal factorization")
             tall = np.vstack([dense(B), np.sqrt(weight) * np.eye(self.dimension)]) / units.T
-            R = np.linalg.qr(tall, mode="r")
+            R = la.qr(tall, mode="raw", overwrite_a=True, check_finite=False)[1]
             if not weight and (solve := self._rank_deficient(R, units, len(tall))):
                 return solve
         return lambda g: la.cho_solve((R, False), g / units, check_finite=False) / units

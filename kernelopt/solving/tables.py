@@ -37,7 +37,8 @@ class Table:
 
         header = line(self.header, "th") if self.header else ""
         body = "".join(line(row, "td") for row in self.rows)
-        return f'<table class="tex2jax_ignore"><caption>{_as_text(self.title)}</caption>{header}{body}</table>'
+        caption = f"<caption>{_as_text(self.title)}</caption>"
+        return f'<table class="tex2jax_ignore">{caption}{header}{body}</table>'
 
 
 def _as_text(text: str) -> str:

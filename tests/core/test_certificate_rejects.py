@@ -10,7 +10,7 @@ import pytest
 import kernelopt as ko
 from kernelopt.modeling.span import Vector
 from kernelopt.modeling.standardize import standard_form
-from kernelopt.solving.certificate import Audit
+from kernelopt.solving.audit import Audit
 from kernelopt.solving.direct import direct_route
 from kernelopt.solving.point import Request
 from tests.core.support import (

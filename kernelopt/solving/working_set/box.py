@@ -48,7 +48,7 @@ class Box:
     def substituted(
         self, T: sp.csr_array, t: np.ndarray, low: np.ndarray, high: np.ndarray
     ) -> "Box":
-        """The program in a', where a = T a' + t and T has at most one entry a row."""
+        """The program in a', where a = T a' + t. A variable with d > 0 must not be a sum."""
         return Box(
             T.T @ (self.p + self.d * t),
             np.bincount(T.indices, T.data**2 * np.repeat(self.d, np.diff(T.indptr)), low.size),

@@ -9,6 +9,10 @@ from kernelopt.solving.working_set.state import State
 
 EQUALITY = 5
 SHRINK_EVERY = 4
+# A variable is set aside when it presses on its bound by this share of the worst violation.
+SHRINK = 0.5
+# At most this share of a restriction is free variables from the one before.
+CARRY = 0.6
 
 
 def descend(
@@ -16,7 +20,7 @@ def descend(
 ) -> bool:
     """Take up to `steps` restrictions of `size` variables. True if the active ones reached `goal`.
 
-    Variables that press firmly on a bound are set aside, and their gradient is caught up at the end.
+    Variables that press firmly on a bound are set aside; their gradient catches up at the end.
     """
     active = _Active(state, state.everything)
     set_aside: list[tuple[np.ndarray, np.ndarray]] = []
@@ -50,9 +54,6 @@ def descend(
     return has_arrived
 
 
-SHRINK, CARRY = 0.5, 0.6
-
-
 class _Active:
     """The variables still in play, gathered so that a step costs little beyond its kernel tiles."""
 
@@ -64,7 +65,7 @@ class _Active:
         # Row 0 is for moves up and row 1 for moves down; a blocked move scores minus infinity.
         self.blocked = np.zeros((2, index.size))
         self._block(slice(None))
-        # Moves are chosen evenly among the ways they shift the fullest rows, so that they can cancel.
+        # Moves are chosen evenly among the ways they shift the fullest rows, so they can cancel.
         fullest = np.argsort(-np.count_nonzero(self.E, axis=1), kind="stable")[:2]
         pattern = 3.0 ** np.arange(fullest.size) @ np.sign(self.E[fullest])
         pattern = np.r_[pattern, -pattern]

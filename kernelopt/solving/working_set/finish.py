@@ -92,14 +92,14 @@ class _Restriction:
             reduced = gradient + pull * (a - self.a) - y @ self.E
             below, above = a < self.low, a > self.high
             released = (sides * reduced > self.noise) & can_move
-            wrong = np.count_nonzero(below | above | released)
+            wrong = int(np.count_nonzero(below | above | released))
             if not wrong:
                 sizes = self.total_sizes + np.abs(self.E) @ np.abs(a)
                 if np.any(np.abs(self.totals - self.E @ a) > 1e-12 * sizes):
                     return False
                 self.a, self.gradient, self.y = a, gradient, y
                 return True
-            patience -= wrong >= wrong_before
+            patience -= int(wrong >= wrong_before)
             if patience <= 0:
                 return False
             wrong_before = min(wrong, wrong_before)

@@ -37,7 +37,10 @@ class Reading:
         self.restores: list[reductions.Restore] = []
         self.box = self._dual_of_functions() if form.functions else self._as_declared()
         self._reduce(reductions.without_pairs)
-        self._reduce(reductions.without_pairs)
+        if self.box.h.size > 1:
+            self._reduce(reductions.without_pairs)
+            self._reduce(reductions.without_idle_slacks)
+            self._reduce(reductions.without_pairs)
         self.unrelaxed, self.exact_steps = self.box, len(self.restores)
         if self.box.h.size > MOST_COUPLINGS:
             self._reduce(reductions.without_budgets)
@@ -58,19 +61,17 @@ class Reading:
         """The variables are z and the losses' arguments t; the equations are stationarity."""
         form = self.form
         twice = 2 * form.loss_weights
-        self.is_priced = ~_implied_signs(form)
-        A, b = form.A[self.is_priced], form.b[self.is_priced]
-        pulls = sp.csr_array(stacked([A, -diagonal(twice) @ form.D], form.q.size).T)
+        pulls = sp.csr_array(stacked([form.A, -diagonal(twice) @ form.D], form.q.size).T)
         self.is_other = np.ones(form.q.size, dtype=bool)
         for block in form.functions:
             self.is_other[block.columns] = False
         parts = [
             Part(f.span, 1 / f.weight, pulls[f.columns], -form.q[f.columns]) for f in form.functions
         ]
-        is_signed = form.rows_of_kind("nonnegative")[self.is_priced]
+        is_signed = form.rows_of_kind("nonnegative")
         low = np.r_[np.where(is_signed, 0, -np.inf), np.where(twice > 0, -np.inf, 0)]
-        high = np.r_[np.full(b.size, np.inf), np.where(twice > 0, np.inf, 0)]
-        p, d = np.r_[b, -twice * form.e], np.r_[0 * b, twice]
+        high = np.r_[np.full(form.b.size, np.inf), np.where(twice > 0, np.inf, 0)]
+        p, d = np.r_[form.b, -twice * form.e], np.r_[0 * form.b, twice]
         box = Box(p, d, low, high, pulls[self.is_other], -form.q[self.is_other], tuple(parts))
         return self._with_bounds(box, np.ones(box.h.size, dtype=bool))
 
@@ -150,9 +151,7 @@ class Reading:
         ray = self._unreduced(start + ray) - self._unreduced(start)
         if form.expansions:
             return unbounded(form, ray[: form.q.size])
-        z = np.zeros(form.b.size)
-        z[self.is_priced] = ray[: ray.size - form.e.size]
-        return infeasible(form, z)
+        return infeasible(form, ray[: form.b.size])
 
     def _restored(self, answer: Answer, values: list[np.ndarray], steps_kept: int = 0) -> Answer:
         for restore in reversed(self.restores[steps_kept:]):
@@ -166,31 +165,8 @@ class Reading:
         mu = 2 * form.loss_weights * a[first:]
         if form.expansions:
             return Point(a[:first], y[: form.b.size], mu, tuple(vectors))
-        x, z = np.zeros(form.q.size), np.zeros(form.b.size)
-        x[self.is_other], z[self.is_priced] = 0.0 - y, a[:first]
+        x = np.zeros(form.q.size)
+        x[self.is_other] = 0.0 - y
         for block, block_values in zip(form.functions, values, strict=True):
             x[block.columns] = block_values
-        return Point(x, z, mu, tuple(vectors))
-
-
-def _implied_signs(form: Form) -> np.ndarray:
-    """Rows ξ ≥ 0 that hold by themselves, because ξ costs ξ² and other rows only push it up.
-
-    Without them, a squared hinge has one multiplier a row.
-    """
-    A, D, n = form.A, form.D, form.q.size
-    if not form.losses:
-        return np.zeros(form.b.size, dtype=bool)
-    is_signed, lengths = form.rows_of_kind("nonnegative"), np.diff(A.indptr)
-    is_pure = np.repeat((np.diff(D.indptr) == 1) & (form.e == 0), np.diff(D.indptr))
-    only_rises = (
-        np.bincount(D.indices, is_pure * np.repeat(form.loss_weights, np.diff(D.indptr)), n) > 0
-    )
-    only_rises &= form.q == 0
-    only_rises[D.indices[~is_pure]] = False
-    only_rises[A.indices[(A.data < 0) | np.repeat(~is_signed, lengths)]] = False
-    for block in form.functions:
-        only_rises[block.columns] = False
-    implied = (lengths == 1) & (form.b >= 0)
-    implied[implied] = only_rises[A.indices[A.indptr[:-1][implied]]]
-    return implied
+        return Point(x, a[:first], mu, tuple(vectors))

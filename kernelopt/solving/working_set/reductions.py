@@ -1,4 +1,4 @@
-"""Shrink a box program. Each reduction returns the smaller one, and the way back from its answer."""
+"""Shrink a box program. Each reduction returns the smaller one, and the way back."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -57,52 +57,90 @@ def without_pairs(box: Box) -> Reduction:
     return rest.substituted(T, t, low[stays], high[stays]), restore
 
 
+def _triples(box: Box, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of three entries that share no variable: their numbers, variables and factors.
+
+    Each row's entries are sorted by their variables' `rank`.
+    """
+    G = box.G
+    rows = np.flatnonzero(np.diff(G.indptr) == 3)
+    entries = G.indptr[rows][:, None] + np.arange(3)
+    entries = np.take_along_axis(entries, np.argsort(rank[G.indices[entries]], axis=1), axis=1)
+    variables = G.indices[entries]
+    is_alone = np.all(np.bincount(variables.ravel(), minlength=rank.size)[variables] == 1, axis=1)
+    return rows[is_alone], variables[is_alone], G.data[entries[is_alone]]
+
+
+def without_idle_slacks(box: Box) -> Reduction:
+    """In t = α + β, where t costs t² and α, β ≥ 0, a β that does nothing else is zero.
+
+    This is the dual of a squared hinge.
+    """
+    n = box.p.size
+    is_private = (
+        (np.bincount(box.G.indices, minlength=n) == 1) & (box.kernel_mass == 0) & (box.p == 0)
+    )
+    is_slack = is_private & (box.d == 0) & (box.low == 0)
+    is_squared = is_private & (box.d > 0) & np.isinf(box.low) & np.isinf(box.high)
+    rows, variables, factors = _triples(box, is_slack + 2 * is_squared)
+    alpha, beta, t = variables.T
+    fits = (box.low[alpha] >= 0) & is_slack[beta] & is_squared[t]
+    fits &= (factors[:, 0] * factors[:, 1] > 0) & (box.h[rows] == 0)
+    if not fits.any():
+        return None
+    stays = np.ones(n, dtype=bool)
+    stays[beta[fits]] = False
+    T = sp.csr_array(selection(np.flatnonzero(stays), n).T)
+
+    def restore(answer: Answer, values: list[np.ndarray]) -> Answer:
+        reduced = T @ answer.reduced
+        reduced[beta[fits]] = np.maximum(-factors[fits, 1] * answer.y[rows[fits]], 0)
+        return Answer(T @ answer.a, answer.y, reduced)
+
+    return box.substituted(T, np.zeros(n), box.low[stays], box.high[stays]), restore
+
+
 def without_budgets(box: Box) -> Reduction:
     """Relax each row α + α* + slack = C to the bounds α ≤ C and α* ≤ C.
 
     That loses nothing if the two are never in use together, as on the two sides of a tube. The
     caller must check that the restored answer is within its bounds.
     """
-    G, n = box.G, box.p.size
-    rows = np.flatnonzero(np.diff(G.indptr) == 3)
-    entries = G.indptr[rows][:, None] + np.arange(3)
-    is_slack = (np.bincount(G.indices, minlength=n) == 1) & (box.kernel_mass == 0) & (box.d == 0)
-    entries = np.take_along_axis(entries, np.argsort(is_slack[G.indices[entries]], axis=1), axis=1)
-    pair, slack, of_slack = (
-        G.indices[entries[:, :2]],
-        G.indices[entries[:, 2]],
-        G.data[entries[:, 2]],
-    )
+    n = box.p.size
+    is_slack = (box.kernel_mass == 0) & (box.d == 0)
+    rows, variables, factors = _triples(box, is_slack)
+    pair, slack, of_slack = variables[:, :2], variables[:, 2], factors[:, 2]
     # slack = rest + slopes·pair
-    slopes, rest = -G.data[entries[:, :2]] / of_slack[:, None], -box.h[rows] / of_slack
+    slopes, rest = -factors[:, :2] / of_slack[:, None], -box.h[rows] / of_slack
     fits = is_slack[slack] & (slopes.prod(axis=1) > 0) & (box.low[pair] == 0).all(axis=1)
     fits &= (box.low[slack] <= rest) & (rest <= box.high[slack])
-    fits &= (np.bincount(pair.ravel(), minlength=n)[pair] == 1).all(axis=1)
     if not fits.any():
         return None
     rows, pair, slack, of_slack, slopes, rest = (
         v[fits] for v in (rows, pair, slack, of_slack, slopes, rest)
     )
-    room = np.where(slopes[:, 0] > 0, box.high[slack], box.low[slack]) - rest
-    caps = room[:, None] / slopes
-    p, high = box.p.copy(), box.high.copy()
-    p[pair] += box.p[slack, None] * slopes
+    caps = (np.where(slopes[:, 0] > 0, box.high[slack], box.low[slack]) - rest)[:, None] / slopes
+    high = box.high.copy()
     high[pair] = np.minimum(high[pair], caps)
     stays, other_rows = np.ones(n, dtype=bool), np.ones(box.h.size, dtype=bool)
     stays[slack], other_rows[rows] = False, False
-    T = sp.csr_array(selection(np.flatnonzero(stays), n).T)
+    kept = selection(np.flatnonzero(stays), n).T
+    from_pairs = sp.csr_array((slopes.ravel(), (np.repeat(slack, 2), pair.ravel())), shape=(n, n))
+    T, t = sp.csr_array(kept + from_pairs @ kept), np.bincount(slack, rest, n)
+    relaxed = replace(box, G=box.G[other_rows], h=box.h[other_rows])
 
     def restore(answer: Answer, values: list[np.ndarray]) -> Answer:
-        a, reduced, y = T @ answer.a, T @ answer.reduced, np.zeros(box.h.size)
-        a[slack] = rest + np.sum(slopes * a[pair], axis=1)
+        reduced, y = kept @ answer.reduced, np.zeros(box.h.size)
         pressure = np.where(caps <= box.high[pair], np.minimum(reduced[pair], 0) / slopes, 0)
         reduced[slack] = pressure[np.arange(rows.size), np.abs(pressure).argmax(axis=1)]
         reduced[pair] -= reduced[slack, None] * slopes
-        y[other_rows], y[rows] = answer.y, (box.p[slack] - reduced[slack]) / of_slack
-        return Answer(a, y, reduced)
+        y[other_rows], y[rows] = (
+            answer.y,
+            (box.p - relaxed.G.T @ answer.y - reduced)[slack] / of_slack,
+        )
+        return Answer(T @ answer.a + t, y, reduced)
 
-    relaxed = replace(box, p=p, G=G[other_rows], h=box.h[other_rows])
-    return relaxed.substituted(T, np.zeros(n), box.low[stays], high[stays]), restore
+    return relaxed.substituted(T, t, box.low[stays], high[stays]), restore
 
 
 def without_twins(box: Box) -> Reduction:

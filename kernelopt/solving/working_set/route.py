@@ -19,7 +19,6 @@ ROUTE = "working set (DAQP)"
 FIRST_GOAL = 2e-2
 FIRST_SIZE, LARGEST_SIZE = 64, 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
-DEBUG = False
 
 
 def working_set_route(reading: Reading, request: Request) -> Iterator[Candidate]:
@@ -71,16 +70,6 @@ class _Run:
                 has_arrived = descend(
                     state, goal, size, 100 + 10 * state.a.size // size, self._interrupted
                 )
-            if DEBUG:
-                print(
-                    "round",
-                    has_arrived,
-                    goal,
-                    size,
-                    state.violations.max() / state.scale,
-                    state.is_free.sum(),
-                    state.objective,
-                )
             if (ray := state.ray()) is not None:
                 raise self.reading.failure(ray)
             if self.request.is_late or setbacks > MOST_SETBACKS:
@@ -126,15 +115,6 @@ class _Run:
                     state.gradient[rest] += state.hessian.rows(rest)(
                         state.everything, state.a - before, state.allows_rough(1e-3)
                     )
-            if DEBUG:
-                print(
-                    "  land",
-                    has_landed,
-                    chosen.size,
-                    damping,
-                    state.violations.max() / state.scale,
-                    state.is_free.sum(),
-                )
             if not has_landed:
                 return None
             if state.violations[rest].max(initial=-np.inf) <= state.noise(1e-7):

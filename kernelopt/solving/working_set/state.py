@@ -33,10 +33,8 @@ class State:
 
     def start(self, guess: np.ndarray | None) -> bool:
         """Move to a feasible point, the guess if it is one. False if there is none."""
-        for a in (guess, self.a):
-            if a is not None and self._is_feasible(a):
-                break
-        else:
+        a = guess if guess is not None and self._is_feasible(guess) else self.a
+        if not self._is_feasible(a):
             unit = np.abs(self.totals).max() / a.size or 1.0
             bounds = np.column_stack([self.low, self.high]) / unit
             found = linprog(np.zeros(a.size), A_eq=self.E, b_eq=self.totals / unit, bounds=bounds)
