@@ -1,0 +1,73 @@
+"""MkDocs hooks: LaTeX becomes MathML as the site is built, and the API page lists every export."""
+
+import html
+import importlib
+import logging
+import re
+
+from latex2mathml.converter import convert
+
+log = logging.getLogger("mkdocs.hooks.kernelopt")
+
+FORMULA = re.compile(r'<(span|div) class="arithmatex">(?:\\[(\[])?(.*?)(?:\\[)\]])?</\1>', re.S)
+ALIGNED = re.compile(r"\\begin\{aligned\}(.*)\\end\{aligned\}", re.S)
+ROW_BREAK = r"\\\\(?:\[\w+\])?"
+MODULES = ("kernelopt", "kernelopt.estimators", "kernelopt.plots")
+# Public calls return these, though nobody has to import them.
+RESULTS = ("kernelopt.solving.fitted.FittedFunction", "kernelopt.solving.compare.Comparison")
+
+
+def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri != "api.md":
+        return markdown
+    for name in MODULES:
+        module = importlib.import_module(name)
+        markdown += f"\n## {name}\n"
+        markdown += "".join(_entry(getattr(module, export)) for export in module.__all__)
+    return markdown + "\n## Results\n" + "".join(f"\n::: {path}\n" for path in RESULTS)
+
+
+def _entry(export):
+    is_model = export.__module__.startswith("kernelopt.models.")
+    options = "    options: {inherited_members: true}\n" if is_model else ""
+    return f"\n::: {export.__module__}.{export.__name__}\n{options}"
+
+
+def on_page_content(content, page, **_):
+    def rendered(match):
+        tag, body = match[1], _mathml(html.unescape(match[2]))
+        if unknown := re.findall(r"\\[A-Za-z]+", body):
+            log.warning("%s: cannot typeset %s", page.file.src_uri, ", ".join(unknown))
+        display = "block" if tag == "div" else "inline"
+        return f'<{tag} class="formula"><math display="{display}">{body}</math></{tag}>'
+
+    return FORMULA.sub(rendered, content)
+
+
+def _mathml(latex):
+    """latex2mathml has no `aligned`, so those tables are laid out here and it gets their cells."""
+    latex = latex.strip()
+    if table := ALIGNED.fullmatch(latex):
+        rows = (
+            "".join(f"<mtd>{_mathml(cell)}</mtd>" for cell in _split(row, "&"))
+            for row in _split(table[1], ROW_BREAK)
+        )
+        body = "".join(f"<mtr>{row}</mtr>" for row in rows)
+        return f'<mtable class="aligned" displaystyle="true">{body}</mtable>'
+    if not latex:
+        return ""
+    body = re.sub(r"</?math[^>]*>", "", convert(latex, display="block"))
+    # In TeX a bracket grows only when it is told to, and a function's name is followed by a space.
+    body = re.sub(r"<m[oi]>(&#x02016;|&#x0007C;)</m[oi]>", r"<mi>\1</mi>", body)
+    return re.sub(r'<mo fence="false" stretchy="false">(.*?)</mo>', r"<mi>\1</mi>", body)
+
+
+def _split(latex, separator):
+    """Split at each separator that is outside any inner environment."""
+    parts, start, depth = [], 0, 0
+    for match in re.finditer(rf"(\\begin\b)|(\\end\b)|({separator})|\\.", latex):
+        depth += bool(match[1]) - bool(match[2])
+        if match[3] and not depth:
+            parts.append(latex[start : match.start()])
+            start = match.end()
+    return [*parts, latex[start:]]
