@@ -10,7 +10,7 @@ from kernelopt.kernels.gram import Gram
 from kernelopt.kernels.precomputed import Precomputed
 from kernelopt.kernels.psd import Report, require_psd
 from kernelopt.kernels.radial import RBF, InverseMultiquadric, Laplacian, Matern
-from kernelopt.kernels.threads import single_threaded_blas
+from kernelopt.kernels.threads import single_threaded_blas, threaded_blas
 
 __all__ = [
     "RBF",
@@ -36,4 +36,5 @@ __all__ = [
     "gram_factor",
     "require_psd",
     "single_threaded_blas",
+    "threaded_blas",
 ]

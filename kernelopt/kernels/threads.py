@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 
 _lock = threading.Lock()  # held by the thread that has limited BLAS
 _outside: list[int] = []  # each library's limit before that
+_owner: list[int] = []  # and that thread
 
 
 @cache
@@ -53,10 +54,23 @@ def single_threaded_blas() -> Iterator[None]:
         return
     try:
         _outside[:] = [library.num_threads or 1 for library in _blas().lib_controllers]
+        _owner[:] = [threading.get_ident()]
         with _blas().limit(limits=1):
             yield
     finally:
+        _owner.clear()
         lock.release()
+
+
+@contextmanager
+def threaded_blas() -> Iterator[None]:
+    """Inside `single_threaded_blas`, give BLAS its threads back for a large factorization."""
+    with (
+        _blas().limit(limits=_allowed_threads())
+        if _owner == [threading.get_ident()]
+        else nullcontext()
+    ):
+        yield
 
 
 def _allowed_threads() -> int:

@@ -74,18 +74,21 @@ class Pairing:
         return self.block.weight * self.declared_square + self.radius * self.radius_price
 
     @property
+    def uncancelled_length(self) -> float:
+        """How long e would be if nothing cancelled in it."""
+        return float(np.abs(self.coef) @ self.block.span.lengths)
+
+    @property
     def uncancelled_values(self) -> np.ndarray:
-        """How large the values would be if nothing cancelled in e."""
-        lengths = self.block.span.lengths
         ratio = self.of_sum / self.of_w if self.of_w > 0 else 0.0
-        return ratio * lengths * (np.abs(self.coef) @ lengths)
+        return ratio * self.uncancelled_length * self.block.span.lengths
 
     @property
     def overshoot(self) -> float:
         """How far the norm exceeds its radius, or the multiplier's norm that radius's price."""
         limits = self.radius, self.radius_price
         of_w, of_sum = limits if self.is_function else limits[::-1]
-        sum_size = abs(of_sum) + NEGLIGIBLE * (np.abs(self.coef) @ self.block.span.lengths)
+        sum_size = abs(of_sum) + NEGLIGIBLE * self.uncancelled_length
         return max(
             relative(max(np.sqrt(self.w_square) - of_w, 0), abs(of_w)),
             relative(max(np.sqrt(self.sum_square) - of_sum, 0), sum_size),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import cvxpy as cp
 
-from kernelopt.kernels import require_psd
+from kernelopt.kernels import require_psd, single_threaded_blas
 from kernelopt.limits import MemoryLimitError
 from kernelopt.modeling.declaration import Declaration
 from kernelopt.modeling.form import Form
@@ -32,17 +32,19 @@ SECOND_OPINION_SIZE = 2500
 
 def solve(declaration: Declaration, readout: Readout, request: Request) -> Solution:
     """The first certified answer, or else the one that came closest."""
-    form = standard_form(declaration)
+    with single_threaded_blas():
+        form = standard_form(declaration)
     if request.solver is not None:
         require_able(request.solver, form)
     _require_minimizer(form, request)
     failures: list[str] = []
     best: tuple[Audit, Candidate, Interval | None] | None = None
     for candidate in _candidates(form, request, failures):
-        point, room = (
-            (candidate.point, None) if candidate.is_raw else centered(form, candidate.point)
-        )
-        audit = Audit(declaration, form, point, request.tol)
+        with single_threaded_blas():
+            point, room = (
+                (candidate.point, None) if candidate.is_raw else centered(form, candidate.point)
+            )
+            audit = Audit(declaration, form, point, request.tol)
         if best is None or audit.certificate._worst[1] < best[0].certificate._worst[1]:
             best = audit, candidate, room
         if audit.certificate.ok or candidate.is_final or request.is_late:

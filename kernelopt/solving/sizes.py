@@ -65,6 +65,9 @@ class Sizes:
         x, floors = at.x.copy(), np.zeros(at.x.size)
         for block, pairing in zip(form.functions, at.pairings, strict=False):
             x[block.columns] = self._of_values(pairing)
+        for pairing in at.of_expansions:
+            if (radius := pairing.block.radius) is not None:
+                x[radius] = abs(x[radius]) + NEGLIGIBLE * pairing.uncancelled_length
         found = magnitudes(at.matrix, x, at.offset, groups, floors)
         # Weights that are all zero take their size from the values that they would change.
         for block in form.functions:

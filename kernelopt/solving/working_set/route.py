@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 from tqdm import tqdm
 
-from kernelopt.kernels import single_threaded_blas
+from kernelopt.kernels import single_threaded_blas, threaded_blas
 from kernelopt.limits import MemoryLimitError
 from kernelopt.solving.point import Candidate, Point, Request
 from kernelopt.solving.working_set.box import Answer
@@ -16,13 +16,16 @@ from kernelopt.solving.working_set.reading import Reading
 from kernelopt.solving.working_set.state import State
 
 ROUTE = "working set (DAQP)"
-FIRST_GOAL = 2e-2
-FIRST_SIZE, LARGEST_SIZE = 64, 512
+FIRST_GOAL = 4e-2
+FIRST_SIZE, LARGEST_SIZE = 72, 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
 
 
 def working_set_route(reading: Reading, request: Request) -> Iterator[Candidate]:
-    if candidate := _Run(reading, request).candidate():
+    # Idle BLAS threads spin after each small product, on the cores that kernel tiles need.
+    with single_threaded_blas():
+        candidate = _Run(reading, request).candidate()
+    if candidate is not None:
         yield candidate
 
 
@@ -48,7 +51,8 @@ class _Run:
         if not (request.is_late or self.reading.respects_budgets(state.a)):
             return None
         request.warm["box"] = state.a, state.low, state.high, state.y
-        return Candidate(point, ROUTE, is_final=optimum is not None)
+        # A second opinion on a converged point seldom helps, and is sought only where it is cheap.
+        return Candidate(point, ROUTE, is_final=optimum is not None and state.a.size > 500)
 
     def _guess(self) -> np.ndarray | None:
         """The last answer, stretched with its box so that variables stay on their bounds."""
@@ -66,10 +70,8 @@ class _Run:
         state = self.state
         goal, size, setbacks = FIRST_GOAL, FIRST_SIZE, 0
         for _ in range(MOST_ROUNDS):
-            with single_threaded_blas():
-                has_arrived = descend(
-                    state, goal, size, 100 + 10 * state.a.size // size, self._interrupted
-                )
+            steps = 100 + 10 * state.a.size // size
+            has_arrived = descend(state, goal, size, steps, self._interrupted)
             if (ray := state.ray()) is not None:
                 raise self.reading.failure(ray)
             if self.request.is_late or setbacks > MOST_SETBACKS:
@@ -92,37 +94,40 @@ class _Run:
         state = self.state
         is_exact = np.zeros(state.a.size, dtype=bool)
         for _ in range(8):
-            violations = state.violations
-            worst = max(violations.max(), 0)
-            is_chosen = state.is_free | state.is_fixture
-            others = np.flatnonzero(~is_chosen & (violations >= -max(worst, state.noise(1e-6))))
-            room = 100 + np.count_nonzero(is_chosen) // 2
-            is_chosen[others[np.argsort(-violations[others])[:room]]] = True
-            chosen, stale = np.flatnonzero(is_chosen), np.flatnonzero(is_chosen & ~is_exact)
-            if stale.size:
-                product = state.hessian.rows(stale)(state.everything, state.a, False)
-                state.gradient[stale] = state.hessian.linear[stale] + product
-            before = state.a.copy()
-            damping = min(
-                0.03 * worst / (np.abs(before * state.hessian.diagonal).max() or 1.0), 1e-2
+            is_chosen, damping = self._choose_finalists()
+            chosen, rest = np.flatnonzero(is_chosen), np.flatnonzero(~is_chosen)
+            stale, before = np.flatnonzero(is_chosen & ~is_exact), state.a.copy()
+            product = state.hessian.rows(stale)(state.everything, state.a, False)
+            state.gradient[stale] = state.hessian.linear[stale] + product
+            with threaded_blas() if chosen.size > 1000 else nullcontext():
+                has_landed = not chosen.size or finish(state, chosen, damping, self._interrupted)
+            rough, is_exact = state.allows_rough(1e-3), is_chosen
+            state.gradient[rest] += state.hessian.rows(rest)(
+                state.everything, state.a - before, rough
             )
-            with single_threaded_blas() if chosen.size < 1000 else nullcontext():
-                has_landed = not chosen.size or finish(
-                    state, chosen, max(damping, 1e-12), self._interrupted
-                )
-                rest, is_exact = np.flatnonzero(~is_chosen), is_chosen
-                if rest.size:
-                    state.gradient[rest] += state.hessian.rows(rest)(
-                        state.everything, state.a - before, state.allows_rough(1e-3)
-                    )
             if not has_landed:
                 return None
             if state.violations[rest].max(initial=-np.inf) <= state.noise(1e-7):
                 point = self._exact_point()
-                if state.violations.max() <= max(1e-10 * state.scale, state.noise(1e-15)):
+                if state.violations.max() <= self._rounding:
                     return point
                 is_exact = np.ones(state.a.size, dtype=bool)
         return None
+
+    def _choose_finalists(self) -> tuple[np.ndarray, float]:
+        """Which variables the finish may move, and a damping that suits their violations."""
+        state = self.state
+        violations, is_chosen = state.violations, state.is_free | state.is_fixture
+        worst = max(violations.max(), 0)
+        others = np.flatnonzero(~is_chosen & (violations >= -max(worst, state.noise(1e-6))))
+        room = 100 + np.count_nonzero(is_chosen) // 2
+        is_chosen[others[np.argsort(-violations[others])[:room]]] = True
+        reach = np.abs(state.a * state.hessian.diagonal).max() or 1.0
+        return is_chosen, float(np.clip(0.03 * worst / reach, 1e-12, 1e-2))
+
+    @property
+    def _rounding(self) -> float:
+        return max(1e-10 * self.state.scale, self.state.noise(1e-15))
 
     def _exact_point(self) -> Point:
         """One float64 pass over all rows. It also resets the gradient."""
@@ -132,7 +137,7 @@ class _Run:
         state.gradient = reading.box.gradient(state.a, values)
         reduced = state.reduced
         # What is not rounding is charged to a bound, so that even an early answer is feasible.
-        is_rounding = np.abs(reduced) <= max(1e-10 * state.scale, state.noise(1e-15))
+        is_rounding = np.abs(reduced) <= self._rounding
         bound = np.where(reduced > 0, state.low, state.high)
         reduced[np.isinf(bound) | (is_rounding & (state.a != bound))] = 0
         return reading.point(Answer(state.a, state.y / state.row_units, reduced), vectors, values)
