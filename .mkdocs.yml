@@ -41,7 +41,6 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_full_path: false
@@ -49,7 +48,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Home: index.md
   - Guide:
       - tutorial.md
       - editing.md

@@ -7,14 +7,28 @@ import re
 
 from latex2mathml.converter import convert
 
+from kernelopt.solving.compare import Comparison
+from kernelopt.solving.fitted import FittedFunction
+
 log = logging.getLogger("mkdocs.hooks.kernelopt")
 
 FORMULA = re.compile(r'<(span|div) class="arithmatex">(?:\\[(\[])?(.*?)(?:\\[)\]])?</\1>', re.S)
 ALIGNED = re.compile(r"\\begin\{aligned\}(.*)\\end\{aligned\}", re.S)
 ROW_BREAK = r"\\\\(?:\[\w+\])?"
+# Where a browser would space symbols otherwise than TeX does.
+TIGHT = '<mo lspace="0" rspace="0" stretchy="false">'
+SPACING = [
+    # Bars, slashes and full stops.
+    (r"<mo[^>]*>(&#x02016;|&#x0007C;|&#x0002F;|&#x0002E;)</mo>", rf"{TIGHT}\1</mo>"),
+    # A minus sign after an opening bracket, a comma or a relation.
+    (r"(&#x000(?:28|2C|3D);</mo>|&#x0226[45];</mo>)<mo>(&#x02212;)", rf"\1{TIGHT}\2"),
+    # The names of functions.
+    (r"<m[io]>(log|exp|max|tanh)</m[io]>", r'<mo lspace="0.17em" rspace="0.1em">\1</mo>'),
+]
 MODULES = ("kernelopt", "kernelopt.estimators", "kernelopt.plots")
 # Public calls return these, though nobody has to import them.
-RESULTS = ("kernelopt.solving.fitted.FittedFunction", "kernelopt.solving.compare.Comparison")
+RESULTS = (FittedFunction, Comparison)
+MADE_INSIDE = ("kernelopt.program", "kernelopt.solving.")
 
 
 def on_page_markdown(markdown, page, **_):
@@ -24,13 +38,16 @@ def on_page_markdown(markdown, page, **_):
         module = importlib.import_module(name)
         markdown += f"\n## {name}\n"
         markdown += "".join(_entry(getattr(module, export)) for export in module.__all__)
-    return markdown + "\n## Results\n" + "".join(f"\n::: {path}\n" for path in RESULTS)
+    return markdown + "\n## Results\n" + "".join(map(_entry, RESULTS))
 
 
 def _entry(export):
-    is_model = export.__module__.startswith("kernelopt.models.")
-    options = "    options: {inherited_members: true}\n" if is_model else ""
-    return f"\n::: {export.__module__}.{export.__name__}\n{options}"
+    options = {
+        "inherited_members": export.__module__.startswith("kernelopt.models."),
+        # Users get these from other calls, so their constructors are not shown.
+        "merge_init_into_class": not export.__module__.startswith(MADE_INSIDE),
+    }
+    return f"\n::: {export.__module__}.{export.__name__}\n    options: {options}\n"
 
 
 def on_page_content(content, page, **_):
@@ -57,9 +74,9 @@ def _mathml(latex):
     if not latex:
         return ""
     body = re.sub(r"</?math[^>]*>", "", convert(latex, display="block"))
-    # In TeX a bracket grows only when it is told to, and a function's name is followed by a space.
-    body = re.sub(r"<m[oi]>(&#x02016;|&#x0007C;)</m[oi]>", r"<mi>\1</mi>", body)
-    return re.sub(r'<mo fence="false" stretchy="false">(.*?)</mo>', r"<mi>\1</mi>", body)
+    for pattern, replacement in SPACING:
+        body = re.sub(pattern, replacement, body)
+    return body
 
 
 def _split(latex, separator):
