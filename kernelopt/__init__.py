@@ -1,6 +1,6 @@
 """Kernel machines as convex programs that can be read, edited and checked."""
 
-from importlib.metadata import version
+from importlib.metadata import version as _version
 
 from kernelopt.errors import (
     CertificateWarning,
@@ -39,7 +39,7 @@ from kernelopt.solving.certificate import Certificate
 from kernelopt.solving.compare import compare
 from kernelopt.solving.solution import Solution
 
-__version__ = version("kernelopt")
+__version__ = _version("kernelopt")
 
 __all__ = [
     "RBF",

@@ -19,18 +19,17 @@ from kernelopt.modeling.notation import as_latex, as_text
 from kernelopt.modeling.realize import cvxpy_problem
 from kernelopt.modeling.trees import renumber
 from kernelopt.solving.frozen import FrozenMapping
-from kernelopt.solving.point import Request
+from kernelopt.solving.point import DEFAULT_TOL, Request
 from kernelopt.solving.readout import Readout
 from kernelopt.solving.routes import solve
 from kernelopt.solving.solution import Solution
-
-DEFAULT_TOL = 1e-8
 
 
 class Program:
     """A convex program with named terms and constraints. Editing it returns a new one.
 
     Make one with `Program.minimize` or `Program.maximize`, or take a model's `primal` or `dual`.
+    The constructor is not for direct use.
 
     Examples
     --------
@@ -99,12 +98,15 @@ class Program:
 
     def without(self, *names: str) -> "Program":
         """The program without some terms or constraints."""
-        return self._edited(Declaration.without, names)
+        return self._edited(Declaration.without, names, removed=names)
 
-    def _edited(self, edit: Callable[[Declaration, Any], Declaration], change: Any) -> "Program":
-        return Program(
-            Edited(self._source, edit, change), replace(self._readout, centers_intercepts=False)
-        )
+    def _edited(
+        self,
+        edit: Callable[[Declaration, Any], Declaration],
+        change: Any,
+        removed: tuple[str, ...] = (),
+    ) -> "Program":
+        return Program(Edited(self._source, edit, change), self._readout.edited(removed))
 
     def _labelled(self, readout: Readout, **labels: Any) -> "Program":
         return Program(Written(replace(self._declaration, **labels)), readout)

@@ -103,7 +103,7 @@ class Norm(_NeedsProgram, Atom):
         return [self.owner, self.squared, self.each]
 
     def shape_from_args(self) -> tuple[int, ...]:
-        return self.owner.output_shape if self.each else ()
+        return self.owner._output_shape if self.each else ()
 
     def sign_from_args(self) -> tuple[bool, bool]:
         return True, False

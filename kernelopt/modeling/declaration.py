@@ -23,7 +23,9 @@ class Alias(NamedTuple):
     target: Quantity
     source: Quantity
     factor: float | np.ndarray = 1.0
-    survives_edits: bool = True
+    # A formula of a stock model ends at any edit. A reading lasts while its source does, and a
+    # mere name passes to whatever part takes the source's name.
+    kind: Literal["formula", "reading", "name"] = "reading"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +130,13 @@ class Declaration:
             aliases=tuple(
                 alias
                 for alias in self.aliases
-                if alias.survives_edits
-                and not (alias.source[0] == "gradient" and alias.source[1] in gone)
+                if alias.kind == "name" or alias.source[0] == "value" or alias.source[1] not in gone
             ),
         )
 
     def _edited(self, **changes: Any) -> "Declaration":
-        changes.setdefault("aliases", tuple(a for a in self.aliases if a.survives_edits))
-        return replace(self, **changes)
+        aliases = changes.pop("aliases", self.aliases)
+        return replace(self, aliases=tuple(a for a in aliases if a.kind != "formula"), **changes)
 
     def _require_new(self, names: Iterable[str]) -> None:
         for name in names:

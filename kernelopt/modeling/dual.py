@@ -53,7 +53,7 @@ class Derivation(Lagrangian):
     def _minimize_over(self, function: Element) -> DerivedExpansion:
         assert isinstance(function, Function)
         blocks = [block for block in self.form.functions if block.owner is function]
-        first, shape = blocks[0], function.output_shape
+        first, shape = blocks[0], function._output_shape
         weights = np.array([block.weight for block in blocks])
         # Dividing by the weight makes the expansion w itself.
         scale = np.where(weights > 0, weights, 1.0)
@@ -73,8 +73,8 @@ class Derivation(Lagrangian):
             (group[0].points, next((sample.name for sample in group if sample.name), None))
             for group in distinct_samples(self.primal, function)
         ]
-        w.coef, w.key, w._columns = coef, function.key, function._columns
-        w._has_axes, w._is_multiplier = first.span.has_axes, not weights.any()
+        w.coef, w._key, w._columns = coef, function._key, function._columns
+        w._has_axes, w._units = first.span.has_axes, scale
         if first.radius is not None:
             bound = self._radius_multiplier(first.name, [block.radius for block in blocks], shape)
             self._constrain(f"{first.name}_cone", w._norm(squared=False, each=True) <= bound)

@@ -79,14 +79,15 @@ class FunctionBlock(Block):
 class ExpansionBlock(Block):
     """w is the sum of the span's generators with coefficients M x + m. It may have to vanish.
 
-    `sum_rows`·z + `sum_losses`·μ is the intercept, times the length of w's multiplier
-    over that of w: as a rule, the price on the sum of the coefficients. `shift` is a row
-    that holds that sum at zero.
+    `sum_rows`·z + `sum_losses`·μ is the intercept times the unit: as a rule, the price on the sum
+    of the coefficients. `shift` is a row that holds that sum at zero.
     """
 
     M: sp.csr_array
     m: np.ndarray
     vanishes: bool
+    # The multiplier over this predicts. It is 0 where only the optimum can tell.
+    unit: float
     sum_rows: np.ndarray | None = None
     sum_losses: np.ndarray | None = None
     shift: int | None = None

@@ -24,13 +24,13 @@ def checked_kernel(kernel: Kernel) -> Kernel:
 
 
 class Element:
-    """What functions and expansions share. `key` finds the fitted function in a solution."""
+    """What functions and expansions share. `_key` finds the fitted function in a solution."""
 
     def __init__(self, kernel: Kernel, output_shape: tuple[int, ...], name: str | None) -> None:
         self.kernel = checked_kernel(kernel)
-        self.output_shape = output_shape
+        self._output_shape = output_shape
         self.name = name
-        self.key = uuid4().hex
+        self._key = uuid4().hex
         self._columns: tuple[str, ...] | None = None
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -78,7 +78,7 @@ class Function(Element):
             raise ValueError(f"outputs must be a positive whole number or None, not {outputs!r}")
         super().__init__(kernel, () if outputs is None else (int(outputs),), name)
         self.intercept = intercept
-        shape = self.output_shape
+        shape = self._output_shape
         self.b = cp.Constant(np.zeros(shape)) if intercept == "none" else cp.Variable(shape, "b")
         # What predictions add to w·φ(x). A derived primal finds it among its multipliers.
         self._offset: cp.Expression = self.b
@@ -102,7 +102,7 @@ class Function(Element):
         sample = Sample(self, points, name, self._calls)
         self._calls += 1
         self._first = self._first or sample
-        return Evaluation(cp.Variable((points.shape[0], *self.output_shape)), self.b, sample)
+        return Evaluation(cp.Variable((points.shape[0], *self._output_shape)), self.b, sample)
 
     @property
     def w(self) -> cp.Expression:
@@ -120,7 +120,7 @@ class Function(Element):
 
     def _weights(self, n_features: int) -> Weights:
         if self._coordinates is None:
-            self._coordinates = cp.Variable((n_features, *self.output_shape), "w")
+            self._coordinates = cp.Variable((n_features, *self._output_shape), "w")
         return Weights(self._coordinates, self)
 
     @property
@@ -146,7 +146,7 @@ class Function(Element):
         renumber(leaf for leaf in (self.b, self._marker, self._coordinates) if leaf is not None)
 
     def __repr__(self) -> str:
-        outputs = f", outputs={self.output_shape[0]}" if self.output_shape else ""
+        outputs = f", outputs={self._output_shape[0]}" if self._output_shape else ""
         return f"Function({self.kernel!r}, intercept={self.intercept!r}{outputs})"
 
 
@@ -183,11 +183,12 @@ class Expansion(Element):
         if not coef.is_affine():
             raise ValueError("coef must be an affine expression")
         self.coef = coef
-        # Derived duals need more. Rows of coef past the points weigh the coordinate
-        # axes; and where no ‖w‖² fixes its length, w is the multiplier of the sum, not the sum.
+        # The primal's w is this sum's multiplier, over a unit. Models and derived duals fix the
+        # unit, so that it outlasts edits. Otherwise it is whatever makes w the sum itself.
+        self._units: np.ndarray | None = None
+        # In a derived dual, rows of coef past the points weigh the coordinate axes.
         self._has_axes = False
-        self._is_multiplier = False
-        # They also know b, as a matrix times the price of each of some constraints.
+        # A derived dual also knows b, as a matrix times the price of each of some constraints.
         self._intercept: list[tuple[cp.Constraint, np.ndarray]] | None = None
 
     @property

@@ -131,18 +131,17 @@ class Lagrangian:
     def _price_expansion(self, expansion: Element) -> None:
         assert isinstance(expansion, Expansion)
         blocks = [block for block in self.form.expansions if block.owner is expansion]
-        first, shape = blocks[0], expansion.output_shape
+        first, shape = blocks[0], expansion._output_shape
         weights = np.array([block.weight for block in blocks])
         if not (weights.any() or first.vanishes or first.radius is not None):
             return
         f = Function(expansion.kernel, intercept="none", outputs=shape[0] if shape else None)
-        f.key, f._columns = expansion.key, expansion._columns
+        f._key, f._columns = expansion._key, expansion._columns
         values: cp.Expression = f._at(expansion.points, None)
         if expansion._has_axes:
             values = cp.vstack([values, f.w]) if shape else cp.hstack([values, f.w])
         # The multiplier is scale × f, so that f is the function with which the expansion predicts.
-        is_sum = (weights > 0) & (not expansion._is_multiplier)
-        scale = np.where(is_sum, weights, 1.0)
+        scale = np.array([block.unit or 1.0 for block in blocks])
         M = stacked(
             [-k * block.M for k, block in zip(scale, blocks, strict=True)], self.form.q.size
         )

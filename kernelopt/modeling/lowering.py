@@ -156,7 +156,7 @@ class Lowering:
 
     def _norm(self, norm: Norm, summed: bool) -> cp.Expression:
         use = self._use_of(norm.owner)
-        shape = norm.owner.output_shape
+        shape = norm.owner._output_shape
         if summed and norm.squared:
             if use.placeholder is None:
                 use.placeholder = cp.Variable(shape)

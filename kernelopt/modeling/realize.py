@@ -81,7 +81,7 @@ def _tie_values(declaration: Declaration, function: Function, links: list) -> cp
         u = function._weights(factor.shape[1]).args[0]
     else:
         factor = span.factor
-        u = cp.Variable((factor.shape[1], *function.output_shape), "u")
+        u = cp.Variable((factor.shape[1], *function._output_shape), "u")
     where = slices([group[0].points.shape[0] for group in groups])
     rows = {sample: at for group, at in zip(groups, where, strict=True) for sample in group}
     values = {n.sample: n.args[0] for n in declaration.nodes if isinstance(n, Evaluation)}

@@ -9,6 +9,10 @@ import scipy.sparse as sp
 
 from kernelopt.arrays import Points, column_names
 from kernelopt.kernels import Factor, Gram, Kernel, Linear, distinct_rows, gram_factor
+from kernelopt.limits import require_memory
+
+# Sparse copies of a factor's entry in the form, in CVXPY and in a back end's factorization.
+BYTES_PER_ENTRY = 150
 
 
 class Vector(NamedTuple):
@@ -72,6 +76,8 @@ class Span:
 
     @cached_property
     def _cholesky(self) -> Factor:
+        # The rank is not known until the work is done, so a full triangle is assumed.
+        require_memory(BYTES_PER_ENTRY * self.size**2 / 2, f"a factor of {self.size} points")
         return gram_factor(*self.generators)
 
     @property

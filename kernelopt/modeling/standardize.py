@@ -145,7 +145,7 @@ class _Builder:
         placed = []
         for group in groups:
             self.offsets.update({values[s].id: self.width for s in group if s in values})
-            shape = (group[0].points.shape[0], *function.output_shape)
+            shape = (group[0].points.shape[0], *function._output_shape)
             placed.append(self._place(Columns(name, "values", shape, slice(0))))
         has_axes = any(isinstance(node, Weights) and node.function is function for node in nodes)
         if has_axes:
@@ -159,7 +159,7 @@ class _Builder:
         span = Span(
             function.kernel, points[0] if len(points) == 1 else stack_points(points), has_axes
         )
-        outputs = int(np.prod(function.output_shape))
+        outputs = int(np.prod(function._output_shape))
         self.spans[function] = span, np.hstack([index.reshape(outputs, -1) for index in placed])
 
     def _index(self, variable: cp.Variable) -> np.ndarray:
@@ -212,11 +212,20 @@ class _Builder:
         blocks = []
         for output, at in enumerate(slices([height] * (m.size // height))):
             weight, radius = self._norm_fields(use, output)
-            unit = weight if weight and not expansion._is_multiplier else 1.0
+            unit = weight if expansion._units is None else float(expansion._units[output])
             prices = None if intercepts is None else unit * intercepts[output]
             blocks.append(
                 ExpansionBlock(
-                    use.name, expansion, span, weight, radius, M[at], m[at], use.vanishes, prices
+                    use.name,
+                    expansion,
+                    span,
+                    weight,
+                    radius,
+                    M[at],
+                    m[at],
+                    use.vanishes,
+                    unit,
+                    prices,
                 )
             )
         return blocks
@@ -228,7 +237,7 @@ class _Builder:
         places = {
             id(self.declaration.constraints[r.name]): r.at for r in rows if r.role == "declared"
         }
-        matrix = np.zeros((int(np.prod(expansion.output_shape)), rows[-1].at.stop if rows else 0))
+        matrix = np.zeros((int(np.prod(expansion._output_shape)), rows[-1].at.stop if rows else 0))
         for constraint, factors in expansion._intercept:
             if id(constraint) not in places:
                 return None

@@ -14,15 +14,17 @@ from numpy.typing import ArrayLike
 from kernelopt.arrays import as_weights, dense
 from kernelopt.kernels import Kernel, require_psd
 from kernelopt.limits import require_memory
-from kernelopt.modeling.declaration import Alias, Quantity
-from kernelopt.modeling.function import Expansion, Function
+from kernelopt.modeling.declaration import Quantity
+from kernelopt.modeling.function import Function
 from kernelopt.modeling.span import Span, Vector
 from kernelopt.modeling.standardize import standard_form
 from kernelopt.modeling.trees import renumber
-from kernelopt.program import DEFAULT_TOL, Program, checked_request, warned
+from kernelopt.models.names import Pair
+from kernelopt.models.writing import Writing
+from kernelopt.program import Program, checked_request, warned
 from kernelopt.solving.compare import Comparison, compare
 from kernelopt.solving.known import certified
-from kernelopt.solving.point import Request
+from kernelopt.solving.point import DEFAULT_TOL, Request
 from kernelopt.solving.readout import Readout
 from kernelopt.solving.solution import Solution
 
@@ -35,15 +37,7 @@ class Known(NamedTuple):
     quantities: Mapping[Quantity, np.ndarray]
 
 
-class Pair(NamedTuple):
-    """One quantity under its two names: dual = factor × primal."""
-
-    primal: Quantity
-    dual: Quantity
-    factor: float | np.ndarray = 1.0
-
-
-class Model(ABC):
+class Model(Writing, ABC):
     """A primal and its dual over the same data. Models do not change once they are made.
 
     Attributes
@@ -73,7 +67,6 @@ class Model(ABC):
         self._fX = self.f(X)
         self.X = self._fX.sample.points
         self.sample_weight = as_weights(sample_weight, self.X.shape[0])
-        self._is_weighted = bool(np.any(self.sample_weight != 1))
 
     @abstractmethod
     def _primal(self) -> Program: ...
@@ -102,22 +95,22 @@ class Model(ABC):
         return constructor(self.X, *self._targets, **(arguments | changes))
 
     def _readout(self) -> Readout:
-        return Readout(self.f.key)
+        return Readout()
 
     @cached_property
     def primal(self) -> Program:
         """The program over f."""
-        aliases = [Alias(pair.dual, pair.primal, pair.factor) for pair in self._names()]
+        aliases = tuple(pair.for_primal() for pair in self._names())
         return self._primal()._labelled(
-            replace(self._readout(), n_rows=self.X.shape[0]), aliases=_lasting(aliases)
+            replace(self._readout(), n_rows=self.X.shape[0]), aliases=aliases
         )
 
     @cached_property
     def dual(self) -> Program:
         """The textbook's dual, written by hand. `primal.dualize()` derives one instead."""
-        aliases = [Alias(pair.primal, pair.dual, 1 / pair.factor) for pair in self._names()]
+        aliases = tuple(pair.for_dual() for pair in self._names())
         return self._dual()._labelled(
-            replace(self._readout(), n_rows=self.X.shape[0]), aliases=_lasting(aliases)
+            replace(self._readout(), n_rows=self.X.shape[0]), aliases=aliases
         )
 
     @property
@@ -141,13 +134,16 @@ class Model(ABC):
         warm: dict[str, Any] = {}
         solutions = []
         for model in models:
-            model.f.key, model.f._columns = self.f.key, self.f._columns
+            model.f._key, model.f._columns = self.f._key, self.f._columns
             request = replace(checked_request(**arguments), warm=warm)
             solutions.append(warned(model._cheaper._solve(request), request))
         return solutions
 
     def closed_form(self) -> Solution:
-        """The optimum by linear algebra that shares no code with `solve`, with its certificate."""
+        """The optimum by separate linear algebra, with its certificate.
+
+        A support vector model takes its partition from `solve`, and proves it by the signs.
+        """
         return warned(self._certified_closed_form(), Request())
 
     def _certified_closed_form(self) -> Solution:
@@ -166,7 +162,7 @@ class Model(ABC):
     def _data(self, span: Span) -> dict[str, np.ndarray]:
         n = span.size
         width = span.features.shape[1] if self.kernel.explicit else n
-        outputs = self.f.output_shape[0] if self._readout().link == "softmax" else 1
+        outputs = self.f._output_shape[0] if self._readout().link == "softmax" else 1
         require_memory(32 * max(n * width, (outputs * min(n, width)) ** 2), "the closed form")
         if self.kernel.explicit:
             return {"features": dense(span.features)}
@@ -177,43 +173,6 @@ class Model(ABC):
         """The primal and the dual, solved apart and left unrefined, beside the closed form."""
         sides = [program._solve(Request(refine=False)) for program in (self.primal, self.dual)]
         return compare(*sides, self._certified_closed_form())
-
-    def _total(self, per_row: cp.Expression) -> cp.Expression:
-        """Σ sᵢ per_rowᵢ, where s are the sample weights."""
-        if not self._is_weighted:
-            return cp.sum(per_row)
-        total = cp.Constant(self.sample_weight, "s") @ per_row
-        return cp.sum(total) if total.ndim else total
-
-    def _each(self, number: cp.Expression) -> cp.Expression:
-        """number × sᵢ."""
-        return number * cp.Constant(self.sample_weight, "s") if self._is_weighted else number
-
-    def _expansion(self, coef: cp.Expression) -> Expansion:
-        expansion = Expansion(self.kernel, self.X, coef)
-        expansion.key, expansion._columns = self.f.key, self.f._columns
-        return expansion
-
-    def _norm_squared(self, coef: cp.Expression, each: bool = False) -> cp.Expression:
-        """‖Σ coefᵢ φ(xᵢ)‖², plus b² = (Σ coefᵢ)² where the intercept is penalized."""
-        norm = self._expansion(coef)._norm(squared=True, each=each)
-        if self.intercept != "penalized":
-            return norm
-        b = cp.sum(coef, axis=0 if coef.ndim == 2 else None)
-        return norm + (cp.square(b) if each else cp.sum_squares(b))
-
-    def _balance(self, constraint: cp.Constraint) -> dict[str, cp.Constraint]:
-        """The stationarity of a free intercept."""
-        return {"balance": constraint} if self.intercept == "free" else {}
-
-    def _excluded(self, alpha: cp.Variable) -> dict[str, cp.Constraint]:
-        """Rows of weight zero have no multiplier."""
-        unused = np.flatnonzero(self.sample_weight == 0)
-        return {"excluded": alpha[unused] == 0} if unused.size else {}
-
-    def _used(self, per_row: cp.Expression) -> cp.Expression:
-        """The rows of positive weight."""
-        return per_row if self.sample_weight.all() else per_row[np.flatnonzero(self.sample_weight)]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -239,8 +198,3 @@ class Model(ABC):
 
 def _short(setting: float | np.ndarray) -> str:
     return f"{setting:g}" if np.ndim(setting) == 0 else f"[{np.size(setting)} values]"
-
-
-def _lasting(aliases: list[Alias]) -> tuple[Alias, ...]:
-    """An edited program has another dual, so it stops pricing the constraints of the stock one."""
-    return tuple(a._replace(survives_edits=a.target[0] == "value") for a in aliases)

@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
-from kernelopt.models.base import Model, Pair
-from kernelopt.program import Program
+from kernelopt.models.base import Model
+from kernelopt.models.names import Pair, intercept_names
 from kernelopt.solving.point import Request
 
 
@@ -27,28 +27,14 @@ class LogLossModel(Model):
         budgets = self._used(budgets)
         return self._used(alpha) / (budgets[:, None] if alpha.ndim == 2 else budgets)
 
-    def _entropy_dual(
-        self, entropy: cp.Expression, coef: cp.Expression, balance: cp.Constraint
-    ) -> Program:
-        """max Σ C sᵢ entropyᵢ - ½‖Σ coefᵢ φ(xᵢ)‖². Without a regularizer, that sum must vanish."""
+    def _budgeted(self, per_row: cp.Expression) -> cp.Expression:
+        """Σ C sᵢ per_rowᵢ, over the rows of positive weight."""
         budgets = self._budgets
-        dual = Program.maximize(
-            entropy=self._used(budgets) @ entropy if budgets.ndim else budgets * cp.sum(entropy)
-        )
-        if np.inf > self.C:
-            dual = dual.plus(regularizer=-self._norm_squared(coef) / 2)
-            dual = dual.subject_to(**self._balance(balance))
-        else:
-            dual = dual.subject_to(orthogonal=self._expansion(coef).norm_squared <= 0)
-            dual = dual if self.intercept == "none" else dual.subject_to(balance=balance)
-        return dual.subject_to(**self._excluded(self.alpha))
+        return self._used(budgets) @ per_row if budgets.ndim else budgets * cp.sum(per_row)
 
     def _require_minimizer(self) -> None:
         if np.inf == self.C:
             self.primal._solve(Request())
 
     def _names(self) -> list[Pair]:
-        return [
-            Pair(("gradient", "loss"), ("value", "alpha")),
-            Pair(("value", "b"), ("price", "balance")),
-        ][: 2 if self.intercept == "free" else 1]
+        return [Pair(("gradient", "loss"), ("value", "alpha")), *intercept_names(self.intercept)]

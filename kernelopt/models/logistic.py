@@ -69,10 +69,16 @@ class Logistic(TwoClasses, LogLossModel):
 
     def _dual(self) -> Program:
         alpha, y = self.alpha, cp.Constant(self.y, "y")
-        p = self._shares(alpha)
-        return self._entropy_dual(
-            cp.entr(p) + cp.entr(1 - p), coef=cp.multiply(alpha, y), balance=y @ alpha == 0
-        )
+        p = self._shares(alpha)  # α / C
+        entropy = self._budgeted(cp.entr(p) + cp.entr(1 - p))
+        coef, balance = cp.multiply(alpha, y), y @ alpha == 0
+        if np.inf == self.C:
+            dual = Program.maximize(entropy=entropy).subject_to(**self._orthogonal(coef, balance))
+        else:
+            dual = Program.maximize(
+                entropy=entropy, regularizer=-self._norm_squared(coef) / 2
+            ).subject_to(**self._balance(balance))
+        return dual.subject_to(**self._excluded(alpha))
 
     def _closed_form(self, **data: np.ndarray) -> Known:
         self._require_minimizer()
@@ -83,4 +89,4 @@ class Logistic(TwoClasses, LogLossModel):
         return Known(fit.coef, fit.w, quantities)
 
     def _readout(self) -> Readout:
-        return Readout(self.f.key, "sigmoid", self.classes)
+        return Readout("sigmoid", self.classes, likelihood=("loss", "entropy"))

@@ -66,9 +66,15 @@ class MultinomialLogistic(LogLossModel):
     def _dual(self) -> Program:
         alpha, Y, budgets = self.alpha, cp.Constant(self.y, "Y"), self._budgets
         coef = (cp.multiply(budgets[:, None], Y) if budgets.ndim else budgets * Y) - alpha
-        return self._entropy_dual(
-            cp.sum(cp.entr(self._shares(alpha)), axis=1), coef, balance=cp.sum(coef, axis=0) == 0
-        ).subject_to(simplex=cp.sum(alpha, axis=1) == budgets)
+        p = self._shares(alpha)  # α / C
+        entropy, balance = self._budgeted(cp.sum(cp.entr(p), axis=1)), cp.sum(coef, axis=0) == 0
+        if np.inf == self.C:
+            dual = Program.maximize(entropy=entropy).subject_to(**self._orthogonal(coef, balance))
+        else:
+            dual = Program.maximize(
+                entropy=entropy, regularizer=-self._norm_squared(coef) / 2
+            ).subject_to(**self._balance(balance))
+        return dual.subject_to(**self._excluded(alpha), simplex=cp.sum(alpha, axis=1) == budgets)
 
     def _closed_form(self, **data: np.ndarray) -> Known:
         self._require_minimizer()
@@ -81,7 +87,10 @@ class MultinomialLogistic(LogLossModel):
 
     def _readout(self) -> Readout:
         return Readout(
-            self.f.key, "softmax", self.classes, centers_intercepts=self.intercept == "free"
+            "softmax",
+            self.classes,
+            centers_intercepts=self.intercept == "free",
+            likelihood=("loss", "entropy"),
         )
 
     @property

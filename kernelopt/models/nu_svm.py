@@ -5,13 +5,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelopt.kernels import Kernel, Linear
-from kernelopt.models.base import Known, Pair
+from kernelopt.models.base import Known
 from kernelopt.models.labels import TwoClasses, binary_labels
+from kernelopt.models.names import Pair, margin_names
 from kernelopt.models.support_vectors import (
     SupportVectorModel,
     as_share,
     margin_answer,
-    margin_names,
 )
 from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
@@ -88,4 +88,4 @@ class NuSVM(TwoClasses, SupportVectorModel):
         return [*margin_names(self.intercept), Pair(("value", "rho"), ("price", "total"), -1.0)]
 
     def _readout(self) -> Readout:
-        return Readout(self.f.key, "sign", self.classes, ("alpha",), "rho")
+        return Readout("sign", self.classes, ("alpha",), "rho")

@@ -5,7 +5,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelopt.kernels import Kernel, Linear
-from kernelopt.models.base import Known, Pair
+from kernelopt.models.base import Known
+from kernelopt.models.names import Pair
 from kernelopt.models.support_vectors import as_share
 from kernelopt.models.tube import TubeModel
 from kernelopt.program import Program

@@ -5,12 +5,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelopt.kernels import RBF, Kernel
-from kernelopt.models.base import Known, Pair
+from kernelopt.models.base import Known
+from kernelopt.models.names import Pair, margin_names
 from kernelopt.models.support_vectors import (
     SupportVectorModel,
     as_share,
     margin_answer,
-    margin_names,
 )
 from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
@@ -79,4 +79,4 @@ class OneClassSVM(SupportVectorModel):
         return margin_names(self.intercept)
 
     def _readout(self) -> Readout:
-        return Readout(self.f.key, "sign", np.array([-1, 1]), ("alpha",))
+        return Readout("sign", np.array([-1, 1]), ("alpha",))

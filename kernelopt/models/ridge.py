@@ -9,7 +9,8 @@ from kernelopt.arrays import as_floats, as_number, as_targets, read_only
 from kernelopt.kernels import Kernel, Linear
 from kernelopt.modeling.declaration import Quantity
 from kernelopt.modeling.span import Span
-from kernelopt.models.base import Known, Model, Pair
+from kernelopt.models.base import Known, Model
+from kernelopt.models.names import Pair, intercept_names
 from kernelopt.program import Program
 
 
@@ -73,9 +74,7 @@ class Ridge(Model):
         if np.all(self.penalty == 0):
             dual = Program.maximize(
                 gain=2 * cp.sum(cp.multiply(Y, alpha)), loss=-self._unweighted(cp.square(alpha))
-            ).subject_to(orthogonal=self._expansion(2 * alpha).norm_squared <= 0)
-            if self.intercept != "none":
-                dual = dual.subject_to(balance=balance)
+            ).subject_to(**self._orthogonal(2 * alpha, balance))
         elif gamma.ndim == 0:
             dual = Program.maximize(
                 gain=2 * gamma * cp.sum(cp.multiply(Y, alpha)),
@@ -136,11 +135,17 @@ class Ridge(Model):
         return np.einsum("jij->ij", found) if np.ndim(self.penalty) else found[0]
 
     def _names(self) -> list[Pair]:
-        scale = 2 * np.where(self.penalty, self.penalty, 1.0)
-        return [
-            Pair(("gradient", "loss"), ("value", "alpha"), 1 / scale),
-            Pair(("value", "b"), ("price", "balance"), scale),
-        ][: 2 if self.intercept == "free" else 1]
+        alpha = Pair(
+            ("gradient", "loss"),
+            ("value", "alpha"),
+            1 / (2 * np.where(self.penalty, self.penalty, 1.0)),
+            is_formula=True,
+        )
+        return [alpha, *intercept_names(self.intercept, 1 / alpha.factor)]
+
+    @property
+    def _dual_unit(self) -> float | np.ndarray:
+        return np.where(self.penalty, 2 * self.penalty, 1.0)
 
     @property
     def _targets(self) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from kernelopt.arrays import as_number
 from kernelopt.closed_form import Partitioned, from_partition
 from kernelopt.modeling.declaration import Quantity
-from kernelopt.models.base import Model, Pair
+from kernelopt.models.base import Model
 from kernelopt.program import Program
 from kernelopt.solving.point import Request
 
@@ -85,20 +85,3 @@ def margin_answer(found: Partitioned, upper: np.ndarray, b: float) -> dict[Quant
         ("price", "margin"): found.a,
         ("price", "slack"): upper - found.a,
     }
-
-
-def margin_names(intercept: str) -> list[Pair]:
-    names = bound_names("margin", "slack", "")
-    return [*names, Pair(("value", "b"), ("price", "balance"))] if intercept == "free" else names
-
-
-def bound_names(constraint: str, slack: str, suffix: str) -> list[Pair]:
-    """How 0 ≤ α ≤ C in the dual answers a constraint with a slack ξ ≥ 0 in the primal."""
-    return [
-        Pair(("price", constraint), ("value", f"alpha{suffix}")),
-        Pair(("price", slack), ("slack", f"upper{suffix}")),
-        Pair(("price", slack), ("value", f"beta{suffix}")),
-        Pair(("value", f"xi{suffix}"), ("price", f"upper{suffix}")),
-        Pair(("slack", constraint), ("price", f"lower{suffix}")),
-        Pair(("value", f"beta{suffix}"), ("slack", f"upper{suffix}")),
-    ]

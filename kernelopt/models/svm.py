@@ -6,10 +6,11 @@ from numpy.typing import ArrayLike
 
 from kernelopt.arrays import as_number
 from kernelopt.kernels import Kernel, Linear
-from kernelopt.models.base import Known, Pair
+from kernelopt.models.base import Known
 from kernelopt.models.labels import TwoClasses, binary_labels
+from kernelopt.models.names import Pair, margin_names
 from kernelopt.models.separation import Separation
-from kernelopt.models.support_vectors import SupportVectorModel, margin_answer, margin_names
+from kernelopt.models.support_vectors import SupportVectorModel, margin_answer
 from kernelopt.program import Program
 from kernelopt.solving.readout import Readout
 
@@ -103,4 +104,4 @@ class SVM(TwoClasses, SupportVectorModel):
         explain = (
             Separation(self.kernel, self.X, self.y, self.intercept) if np.inf == self.C else None
         )
-        return Readout(self.f.key, "sign", self.classes, ("alpha",), 1.0, explain)
+        return Readout("sign", self.classes, ("alpha",), 1.0, explain)

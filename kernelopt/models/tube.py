@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from kernelopt.arrays import as_number, as_vector
 from kernelopt.closed_form import Partitioned
 from kernelopt.kernels import Kernel
-from kernelopt.models.base import Known, Pair
-from kernelopt.models.support_vectors import SupportVectorModel, bound_names
+from kernelopt.models.base import Known
+from kernelopt.models.names import Pair, bound_names, intercept_names
+from kernelopt.models.support_vectors import SupportVectorModel
 from kernelopt.solving.readout import Readout
 
 
@@ -54,15 +55,11 @@ class TubeModel(SupportVectorModel):
         return Known(found.coef, w, quantities), found
 
     def _names(self) -> list[Pair]:
-        names = bound_names("above", "slack", "") + bound_names("below", "slack_star", "_star")
-        return (
-            [*names, Pair(("value", "b"), ("price", "balance"))]
-            if self.intercept == "free"
-            else names
-        )
+        names = bound_names("above", "slack") + bound_names("below", "slack_star", "_star")
+        return names + intercept_names(self.intercept)
 
     def _readout(self) -> Readout:
-        return Readout(self.f.key, support=self._multipliers)
+        return Readout(support=self._multipliers)
 
     @property
     def _targets(self) -> tuple[np.ndarray, ...]:

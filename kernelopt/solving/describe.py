@@ -6,7 +6,6 @@ import numpy as np
 
 from kernelopt.modeling.declaration import Alias, Quantity
 from kernelopt.modeling.form import ExpansionBlock, FunctionBlock
-from kernelopt.modeling.function import Expansion
 from kernelopt.modeling.span import Vector
 from kernelopt.solving.audit import Audit
 from kernelopt.solving.fitted import FittedFunction
@@ -26,21 +25,16 @@ def describe(
     quantities = _quantities(audit)
     values = {name: value for (kind, name), value in quantities.items() if kind == "value"}
     prices = {name: value for (kind, name), value in quantities.items() if kind == "price"}
-    key = readout.key if readout.key in functions or len(functions) != 1 else next(iter(functions))
     support = None
-    if key in functions:
-        function = functions[key]
+    if len(functions) == 1:
+        ((key, function),) = functions.items()
         if readout.centers_intercepts:
-            function = functions[key] = replace(
-                function, _offset=function._offset - np.mean(function.b)
-            )
-            values["b"] = np.asarray(function.b)
+            function = replace(function, _offset=function._offset - np.mean(function.b))
+            functions[key], values["b"] = function, np.asarray(function.b)
         values.setdefault("b", np.asarray(function.b))
         if function._w is not None:
             values.setdefault("w", function._w)
-        support = _support(
-            exact, key, quantities if exact is audit else _quantities(exact), readout
-        )
+        support = _support(exact, quantities if exact is audit else _quantities(exact), readout)
         if room is not None and any(room):
             unit = _predictor(exact.pairings[0])[1]
             lead = _offset(exact, exact.pairings[0]) - _offset(audit, audit.pairings[0])
@@ -63,13 +57,17 @@ def describe(
 
 def _predictor(pairing: Pairing) -> tuple[Vector, float]:
     """The w that predicts, and how many times longer the point's own vector is."""
-    owner, vector = pairing.block.owner, pairing.vector
-    if not isinstance(owner, Expansion) or owner._is_multiplier or pairing.of_w == 0:
-        return vector, 1.0
-    unit = pairing.of_sum / pairing.of_w
-    if unit == 0:
-        return pairing.block.span.from_coef(pairing.coef), 1.0
-    return Vector(pairing.coef, None if vector.w is None else vector.w / unit), unit
+    block, (coef, w) = pairing.block, pairing.vector
+    if not isinstance(block, ExpansionBlock):
+        return pairing.vector, 1.0
+    if pairing.of_w > 0:
+        stretch = pairing.of_sum / pairing.of_w
+        if not (stretch or block.unit):
+            return block.span.from_coef(pairing.coef), 1.0
+        unit, coef = block.unit or stretch, stretch * pairing.coef
+    else:
+        unit = block.unit or 1.0
+    return Vector(None if coef is None else coef / unit, None if w is None else w / unit), unit
 
 
 def _offset(audit: Audit, pairing: Pairing) -> float:
@@ -86,14 +84,14 @@ def _functions(audit: Audit) -> dict[str, FittedFunction]:
     functions = {}
     for owner in dict.fromkeys(block.owner for block in audit.form.blocks):
         pairings = [pairing for pairing in audit.pairings if pairing.block.owner is owner]
-        span, shape = pairings[0].block.span, owner.output_shape
+        span, shape = pairings[0].block.span, owner._output_shape
         predictors = [_predictor(pairing) for pairing in pairings]
         # A coefficient on a coordinate axis is not part of an expansion on the points.
         coefs = [
             None if v.coef is None or v.coef[span.n_points :].any() else v.coef[: span.n_points]
             for v, _ in predictors
         ]
-        functions[owner.key] = FittedFunction(
+        functions[owner._key] = FittedFunction(
             owner.kernel,
             sum(p.w_square / unit**2 for p, (_, unit) in zip(pairings, predictors, strict=True)),
             span.points,
@@ -149,9 +147,9 @@ def _follow(aliases: tuple[Alias, ...], found: dict[Quantity, np.ndarray]) -> No
 
 
 def _support(
-    audit: Audit, key: str, quantities: dict[Quantity, np.ndarray], readout: Readout
+    audit: Audit, quantities: dict[Quantity, np.ndarray], readout: Readout
 ) -> np.ndarray | None:
-    pairings = [pairing for pairing in audit.pairings if pairing.block.owner.key == key]
+    pairings = audit.pairings
     span = pairings[0].block.span
     if not readout.support:
         multipliers = [pairing.coef[: span.n_points] for pairing in pairings]

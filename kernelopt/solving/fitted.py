@@ -60,11 +60,18 @@ class FittedFunction:
     @property
     def coef(self) -> np.ndarray:
         """The coefficients of w on `points`."""
-        return read_only(self._shortest_coef if self._coef is None else self._coef)
+        return read_only(
+            self._coef if self._w is None and self._coef is not None else self._coef_of_w
+        )
 
     @cached_property
-    def _shortest_coef(self) -> np.ndarray:
+    def _coef_of_w(self) -> np.ndarray:
+        """The multipliers, unless their sum loses w to cancellation; then the shortest one."""
         features = self.kernel.features(self._points)
+        if self._coef is not None:
+            error = shifted(features, self._center).T @ self._coef - self.w
+            if not self.w.any() or np.linalg.norm(error) <= 1e-6 * np.linalg.norm(self.w):
+                return self._coef
         require_memory(24 * features.shape[0] * features.shape[1], "expanding w on the points")
         coef = np.linalg.lstsq(dense(features).T, self.w)[0]
         if np.linalg.norm(features.T @ coef - self.w) > 1e-8 * np.linalg.norm(self.w):

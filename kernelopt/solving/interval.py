@@ -26,14 +26,14 @@ def centered(form: Form, point: Point) -> tuple[Point, Interval | None]:
     if form.functions:
         is_movable = np.ones(form.q.size, dtype=bool)
         is_movable[form.functions[0].columns] = False
-        is_held = ~is_inequality | _clearly_positive(form, point.z)
+        is_held = ~is_inequality | (point.z > _rounding(point.z[np.diff(form.A.indptr) > 1]))
         held = stacked([form.A[is_held], form.D[form.loss_weights > 0]], form.q.size)
         along = form.functions[0].intercept
         move, interval = _middle(along, form.q, is_movable, held, form.A, slack, ~is_held)
         return replace(point, x=point.x + move), interval
     assert form.expansions[0].sum_rows is not None
     along = form.expansions[0].sum_rows
-    is_movable = ~(is_inequality & _clearly_positive(form, slack))
+    is_movable = ~(is_inequality & (slack > _rounding(point.x)))
     signs = sp.eye_array(form.b.size, format="csr")
     move, interval = _middle(
         along, form.b, is_movable, form.A.T.tocsr(), signs, point.z, is_inequality
@@ -41,11 +41,9 @@ def centered(form: Form, point: Point) -> tuple[Point, Interval | None]:
     return replace(point, z=point.z + move), interval
 
 
-def _clearly_positive(form: Form, values: np.ndarray) -> np.ndarray:
-    clear = np.zeros(values.size, dtype=bool)
-    for rows in form.rows:
-        clear[rows.at] = values[rows.at] > 1e-9 * np.abs(values[rows.at]).max()
-    return clear
+def _rounding(terms: np.ndarray) -> float:
+    """What an entry can be left with when a sum of these terms should have made it zero."""
+    return 1e-14 * float(np.abs(terms).sum())
 
 
 def _middle(

@@ -9,12 +9,9 @@ from kernelopt.limits import require_memory
 from kernelopt.modeling.cones import Cones, curved_cones, linear_cones
 from kernelopt.modeling.form import Block, Columns, Form, Rows, joined, selection, slices, stacked
 from kernelopt.modeling.losses import Loss, Squares
-from kernelopt.modeling.span import Vector
+from kernelopt.modeling.span import BYTES_PER_ENTRY, Vector
 from kernelopt.solving.pairing import paired_coef
 from kernelopt.solving.point import Point
-
-# Sparse copies of a factor's entry in the form, in CVXPY and in a back end's factorization.
-BYTES_PER_ENTRY = 150
 
 
 class Lifting:

@@ -9,6 +9,8 @@ import numpy as np
 
 from kernelopt.modeling.span import Vector
 
+DEFAULT_TOL = 1e-8
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -32,7 +34,7 @@ class Request:
     """The arguments of one call to `solve`."""
 
     solver: str | None = None
-    tol: float = 1e-8
+    tol: float = DEFAULT_TOL
     refine: bool = True
     verbose: bool = False
     deadline: float = np.inf

@@ -1,7 +1,7 @@
 """What a model tells a solution beyond its program: how values become predictions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,10 +10,8 @@ from scipy import special
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Only `centers_intercepts` rests on the model's own program, so an edit clears it."""
+    """`edited` drops what rests on the model's own program."""
 
-    # The function that `predict`, `w` and `b` refer to, where a program has several.
-    key: str | None = None
     link: Literal["identity", "sign", "sigmoid", "softmax"] = "identity"
     classes: np.ndarray | None = None
     # The multipliers whose non-zero rows are the support vectors.
@@ -24,7 +22,13 @@ class Readout:
     explain: Callable[[Exception], Exception] | None = None
     # A softmax ignores a constant added to every output, so its intercepts are made to sum to 0.
     centers_intercepts: bool = False
+    # The terms, primal and dual, that make the values log-odds.
+    likelihood: tuple[str, ...] | None = None
     n_rows: int | None = None
+
+    def edited(self, removed: tuple[str, ...] = ()) -> "Readout":
+        likelihood = None if set(removed) & set(self.likelihood or ()) else self.likelihood
+        return replace(self, centers_intercepts=False, likelihood=likelihood)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if self.classes is None:

@@ -25,14 +25,19 @@ class Sizes:
         self.dual = self._dual()
 
         scale_free = [pairing for pairing in at.pairings if self._is_scale_free(pairing)]
-        sums = np.abs(at.offset) @ np.abs(at.multipliers) + np.abs(form.q) @ np.abs(at.x)
+        sums = (
+            np.abs(at.offset) @ np.abs(at.multipliers) + np.abs(form.q) @ np.abs(at.x) + abs(form.r)
+        )
         sums += sum(np.abs(pairing.coef) @ pairing.uncancelled_values for pairing in scale_free)
         # An exact fit has an objective of zero, so its gap is judged against the data's size.
         exact_fit = NEGLIGIBLE**2 * (self.curvatures @ arguments + self._unconstrained_gain())
         rounding = NEGLIGIBLE * sums + exact_fit
+        constant = at.declaration.sense * form.r
         energy = sum(pairing.energy for pairing in at.pairings)
-        self.objective = max(abs(at.objective), abs(at.bound), energy) + rounding
-        self.energy = energy + rounding if energy else self.objective
+        self.objective = (
+            max(abs(at.objective - constant), abs(at.bound - constant), energy) + rounding
+        )
+        self.energy = energy + NEGLIGIBLE * rounding if energy else self.objective
 
         # These two serve comparisons, which must also bear with unrefined answers.
         self.compared_objective = self.objective + 1e3 * exact_fit
@@ -63,18 +68,22 @@ class Sizes:
         groups: list[slice | np.ndarray] = [columns.at for columns in form.columns]
         groups += [block.columns[: block.span.n_points] for block in form.functions]
         x, floors = at.x.copy(), np.zeros(at.x.size)
+        is_value = np.zeros(x.size, dtype=bool)
         for block, pairing in zip(form.functions, at.pairings, strict=False):
+            is_value[block.columns] = True
             x[block.columns] = self._of_values(pairing)
         for pairing in at.of_expansions:
             if (radius := pairing.block.radius) is not None:
                 x[radius] = abs(x[radius]) + NEGLIGIBLE * pairing.uncancelled_length
-        found = magnitudes(at.matrix, x, at.offset, groups, floors)
+        found = magnitudes(at.matrix, x, at.offset, groups, floors, is_value)
         # Weights that are all zero take their size from the values that they would change.
         for block in form.functions:
             n = block.span.n_points
             if block.span.has_axes and (longest := block.span.lengths[:n].max()):
                 floors[block.columns[n:]] = found.entries[block.columns[0]] / longest
-        return magnitudes(at.matrix, x, at.offset, groups, floors) if floors.any() else found
+        return (
+            magnitudes(at.matrix, x, at.offset, groups, floors, is_value) if floors.any() else found
+        )
 
     def _dual(self) -> Magnitudes:
         at, form = self._at, self._at.form
@@ -83,4 +92,5 @@ class Sizes:
         multipliers = joined([at.point.z, at.point.mu, *map(self._of_values, at.of_expansions)])
         floors = np.zeros(multipliers.size)
         floors[at.at_losses] = self.curvatures
-        return magnitudes(sp.csc_array(at.matrix.T), multipliers, form.q, groups, floors)
+        is_value = np.arange(multipliers.size) >= at.at_losses.stop
+        return magnitudes(sp.csc_array(at.matrix.T), multipliers, form.q, groups, floors, is_value)

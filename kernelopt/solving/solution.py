@@ -23,6 +23,7 @@ class Solution(Tabulated):
 
     `solution["alpha"]` is a variable or a multiplier by name, and `solution[f]` the fitted function
     of a `Function`. An attribute that does not apply raises an `AttributeError` that says why.
+    Solutions come from `solve`; they are not made by hand.
 
     Attributes
     ----------
@@ -50,9 +51,9 @@ class Solution(Tabulated):
 
     def __getitem__(self, name: str | cp.Variable | Element) -> Any:
         if isinstance(name, Element):
-            if name.key not in self._functions:
+            if name._key not in self._functions:
                 raise KeyError(f"{name!r} is not in the program that was solved")
-            return self._functions[name.key]
+            return self._functions[name._key]
         return read_only(self._values[name.name() if isinstance(name, cp.Expression) else name])
 
     def __contains__(self, name: str) -> bool:
@@ -69,8 +70,6 @@ class Solution(Tabulated):
 
     @property
     def _function(self) -> FittedFunction:
-        if self._readout.key in self._functions:
-            return self._functions[self._readout.key]
         if len(self._functions) != 1:
             raise AttributeError(
                 f"the program has {len(self._functions)} functions; solution[f] gives the one for f"
@@ -109,7 +108,8 @@ class Solution(Tabulated):
         """The least and the greatest intercept that are optimal together with this w."""
         if self._b_room is None:
             raise AttributeError(
-                "b_interval needs one function with one output, and linear constraints"
+                "b_interval needs one function with one output and linear constraints, "
+                "and rounding must leave its ends clear"
             )
         return float(self.b + self._b_room[0]), float(self.b + self._b_room[1])
 
@@ -135,9 +135,12 @@ class Solution(Tabulated):
     @property
     def predict_proba(self) -> Callable[[ArrayLike], np.ndarray]:
         """`predict_proba(X)`: one column a class, in sorted order. For logistic regression."""
-        if self._readout.link not in ("sigmoid", "softmax"):
-            raise AttributeError("only logistic regression gives probabilities")
-        return lambda X: self._readout.probabilities(self._function(X))
+        if self._readout.likelihood is None:
+            raise AttributeError("only logistic regression, with its own loss, gives probabilities")
+        return self._probabilities
+
+    def _probabilities(self, X: ArrayLike) -> np.ndarray:
+        return self._readout.probabilities(self._function(X))
 
     def _table(self) -> Table:
         certificate = self.certificate

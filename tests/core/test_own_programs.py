@@ -78,8 +78,8 @@ def test_two_models_coupled_in_one_program(solve):
     first, second = ko.Ridge(X, t), ko.Ridge(X, y)
     joint = first.primal.plus(other=sum(second.primal.terms.values()))
     solution = solve(joint.subject_to(shared=first.f.w == second.f.w))
-    assert_close(solution.w, ko.Ridge(X, (t + y) / 2).closed_form().w)
-    assert_close(solution[second.f].b, np.mean(y - X @ solution.w))
+    assert_close(solution[first.f].w, ko.Ridge(X, (t + y) / 2).closed_form().w)
+    assert_close(solution[second.f].b, np.mean(y - X @ solution[first.f].w))
 
 
 def test_minimum_norm_interpolation(solve):

@@ -47,12 +47,12 @@ def _definition(reader: Reader, symbol: Formula, node: cp.Expression) -> Formula
 
 
 def _function(letters: Letters, function: Function) -> Formula:
-    x, output = fm.glyph("x"), [fm.glyph("k")] * (function.output_shape not in [(), (1,)])
+    x, output = fm.glyph("x"), [fm.glyph("k")] * (function._output_shape not in [(), (1,)])
     value = fm.chained(fm.subscripted(letters.weights[function], *output), fm.call(PHI, x), "·")
     if function.intercept != "none":
         value = fm.added([value, fm.subscripted(letters.variable(function.b), *output)])
     head = fm.call(fm.subscripted(letters.functions[function], *output), x)
-    outputs = f", {function.output_shape[0]} outputs" if output else ""
+    outputs = f", {function._output_shape[0]} outputs" if output else ""
     settings = f", kernel {function.kernel!r}, {_INTERCEPTS[function.intercept]}{outputs}"
     return fm.phrase(fm.relation(head, "=", value), settings)
 

@@ -37,7 +37,7 @@ class Reader:
         self.letters = Letters(declaration)
         self.definitions: list[tuple[Formula, cp.Expression]] = []
         self._defined: dict[int, Formula] = {}
-        self._outputs = {size for e in declaration.elements for size in e.output_shape}
+        self._outputs = {size for e in declaration.elements for size in e._output_shape}
         self._bound: list[Formula] = []
         self._depth = 0
 

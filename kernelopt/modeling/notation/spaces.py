@@ -32,7 +32,7 @@ def norm_entry(reader: Reader, node: Norm, at: At) -> Formula:
     if isinstance(owner, Function):
         w = reader.letters.weights[owner]
         norm = fm.fenced("‖‖", reader.element(w, node.shape, at))
-        if owner.output_shape and not node.each:
+        if owner._output_shape and not node.each:
             norm = fm.subscripted(norm, fm.word("F"))
         return fm.power(norm, fm.number(2 if node.squared else 1))
     square = _square(reader, owner, node.args[0], at if node.each else None)
@@ -42,7 +42,7 @@ def norm_entry(reader: Reader, node: Norm, at: At) -> Formula:
 def _square(reader: Reader, w: Expansion, coef: cp.Expression, output: At | None) -> Formula:
     """‖w‖² of one output, or of all of them."""
     if output is None:
-        return reader.reduced("Σ", w.output_shape, lambda k: _square(reader, w, coef, k))
+        return reader.reduced("Σ", w._output_shape, lambda k: _square(reader, w, coef, k))
     named = w.point_sets if isinstance(w, DerivedExpansion) else [(w.points, None)]
     sets = [reader.letters.points(points, name) for points, name in named]
     if w._has_axes:
