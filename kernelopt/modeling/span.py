@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from kernelopt.arrays import Points, column_names
+from kernelopt.arrays import Points, column_names, same_points
 from kernelopt.kernels import Factor, Gram, Kernel, Linear, distinct_rows, gram_factor
 from kernelopt.limits import require_memory
 
@@ -99,16 +99,23 @@ class Span:
         if vector.w is not None:
             return self.features @ vector.w
         assert vector.coef is not None
-        # A route's last pass over the kernel is also the first thing that a certificate needs.
-        if not (self._last_pass and np.array_equal(self._last_pass[0], vector.coef)):
-            gram, position = self.distinct
-            values = gram.times(np.bincount(position, vector.coef, gram.shape[0]))[position]
-            self._last_pass[:] = vector.coef.copy(), values
-        return self._last_pass[1]
+        coef, (gram, position) = vector.coef, self.distinct
+        change, values = coef, np.zeros(coef.size)
+        if self._last_pass:
+            change, values = _since(self._last_pass[0], self._last_pass[1], coef)
+        values = values + gram.times(np.bincount(position, change, gram.shape[0]))[position]
+        self._last_pass[:] = coef.copy(), values
+        return values
 
     @cached_property
     def _last_pass(self) -> list[np.ndarray]:
+        """c and Kc in float64. The next c is often the same, or a multiple in most entries."""
         return []
+
+    def take_over(self, earlier: "Span") -> None:
+        """Start from the last pass of an equal span."""
+        if self.kernel is earlier.kernel and same_points(self.points, earlier.points):
+            self._last_pass[:] = earlier._last_pass
 
     def centered(self) -> "Span":
         """The span seen from the mean, so that data far from the origin cancels nothing.
@@ -127,6 +134,22 @@ class Span:
             return self
         center = np.where(mostly_filled, features.mean(axis=0), 0.0)
         return replace(self, center=center)
+
+
+def _since(
+    old: np.ndarray, old_values: np.ndarray, new: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """d and v with K·new = K·d + v, where d has as few entries as scaling the old ones leaves."""
+    shared = np.flatnonzero((old != 0) & (new != 0))
+    if shared.size:
+        ratio = np.sort(new[shared] / old[shared])[shared.size // 2]
+        change = new - ratio * old
+        change[np.abs(change) <= 4e-16 * np.abs(new)] = 0
+        # Large old terms that now cancel would leave their rounding behind.
+        is_safe = np.abs(change).sum() <= np.abs(new).sum()
+        if is_safe and np.count_nonzero(change) < np.count_nonzero(new):
+            return change, ratio * old_values
+    return new, np.zeros(new.size)
 
 
 def shifted(features: Points, center: np.ndarray | None) -> Points:

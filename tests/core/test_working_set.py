@@ -231,3 +231,14 @@ def test_the_same_input_gives_the_same_bits():
     first, second = (make("SVM", 700, kernel=KERNEL).solve() for _ in range(2))
     np.testing.assert_array_equal(first.coef, second.coef)
     assert first.b == second.b
+
+
+def test_a_long_path_gathers_no_rounding_from_reusing_kernel_passes():
+    model = make("SVM", 400, kernel=ko.RBF(sigma=1.5))
+    Cs = np.r_[np.geomspace(1e3, 1e-3, 15), np.geomspace(1e-3, 10, 15)]
+    for C, solution in zip(Cs, model.path(C=Cs), strict=True):
+        values = model.kernel(model.X) @ solution.coef
+        hinge = np.maximum(0, 1 - model.y * (values + solution.b)).sum()
+        assert_close(
+            solution.certificate.primal_objective, solution.coef @ values / 2 + C * hinge, 1e-10
+        )

@@ -10,10 +10,13 @@ import numpy as np
 import scipy.linalg as la
 
 from kernelopt.limits import require_memory
+from kernelopt.solving.working_set.descent import solve_restriction
 from kernelopt.solving.working_set.state import State
 
 LEAST_DAMPING = 1e-13
 MOST_FACTORIZATIONS = 60
+# Up to this size, DAQP finds the partition sooner than guessing does.
+SMALL = 250
 
 
 def finish(
@@ -25,6 +28,12 @@ def finish(
     """
     require_memory(20 * chosen.size**2, f"the system of {chosen.size} free multipliers")
     restriction = _Restriction(state, chosen)
+    if chosen.size <= SMALL:
+        a = solve_restriction(
+            state, chosen, restriction.gradient, max(restriction.violation(), restriction.noise)
+        )
+        restriction.gradient += restriction.Q @ (a - restriction.a)
+        restriction.a, damping = a, min(damping, 1e-8)
     floor = max(1e-13 * state.scale, state.noise(4e-16))
     least, is_exact = LEAST_DAMPING, False
     while restriction.factorizations < MOST_FACTORIZATIONS and not interrupted():

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from kernelopt.kernels import single_threaded_blas, threaded_blas
 from kernelopt.limits import MemoryLimitError
+from kernelopt.modeling.span import Vector
 from kernelopt.solving.point import Candidate, Point, Request
 from kernelopt.solving.working_set.box import Answer
 from kernelopt.solving.working_set.descent import descend
@@ -16,7 +17,7 @@ from kernelopt.solving.working_set.reading import Reading
 from kernelopt.solving.working_set.state import State
 
 ROUTE = "working set (DAQP)"
-FIRST_GOAL = 4e-2
+FIRST_GOAL = 2e-2
 FIRST_SIZE, LARGEST_SIZE = 72, 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
 
@@ -37,8 +38,15 @@ class _Run:
 
     def candidate(self) -> Candidate | None:
         state, request = self.state, self.request
+        spans = [part.span for part in self.reading.box.parts]
         if not state.start(self._guess()):
             return None
+        if "spans" in request.warm:
+            for span, earlier in zip(spans, request.warm["spans"], strict=True):
+                span.take_over(earlier)
+            self._exact_pass()
+        else:
+            state.gradient += state.on_all_rows(state.everything, state.a, state.allows_rough(1e-3))
         shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with (
             tqdm(total=1, desc=ROUTE, bar_format=shape)
@@ -51,6 +59,7 @@ class _Run:
         if not (request.is_late or self.reading.respects_budgets(state.a)):
             return None
         request.warm["box"] = state.a, state.low, state.high, state.y
+        request.warm["spans"] = spans
         # A second opinion on a converged point seldom helps, and is sought only where it is cheap.
         return Candidate(point, ROUTE, is_final=optimum is not None and state.a.size > 500)
 
@@ -123,24 +132,30 @@ class _Run:
         room = 100 + np.count_nonzero(is_chosen) // 2
         is_chosen[others[np.argsort(-violations[others])[:room]]] = True
         reach = np.abs(state.a * state.hessian.diagonal).max() or 1.0
-        return is_chosen, float(np.clip(0.03 * worst / reach, 1e-12, 1e-2))
+        return is_chosen, float(np.clip(0.1 * worst / reach, 1e-12, 1e-2))
 
     @property
     def _rounding(self) -> float:
         return max(1e-10 * self.state.scale, self.state.noise(1e-15))
 
-    def _exact_point(self) -> Point:
-        """One float64 pass over all rows. It also resets the gradient."""
+    def _exact_pass(self) -> tuple[list[Vector], list[np.ndarray]]:
+        """The vectors and their values on all rows, in float64. It also resets the gradient."""
         state, reading = self.state, self.reading
         vectors = reading.vectors(state.a)
         values = [part.span.values(v) for part, v in zip(reading.box.parts, vectors, strict=True)]
         state.gradient = reading.box.gradient(state.a, values)
+        return vectors, values
+
+    def _exact_point(self) -> Point:
+        state, (vectors, values) = self.state, self._exact_pass()
         reduced = state.reduced
         # What is not rounding is charged to a bound, so that even an early answer is feasible.
         is_rounding = np.abs(reduced) <= self._rounding
         bound = np.where(reduced > 0, state.low, state.high)
         reduced[np.isinf(bound) | (is_rounding & (state.a != bound))] = 0
-        return reading.point(Answer(state.a, state.y / state.row_units, reduced), vectors, values)
+        return self.reading.point(
+            Answer(state.a, state.y / state.row_units, reduced), vectors, values
+        )
 
     def _interrupted(self) -> bool:
         if self.bar is not None:

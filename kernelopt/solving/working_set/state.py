@@ -32,7 +32,7 @@ class State:
         self._plain_costs = np.where(plain, box.p, np.nan)
 
     def start(self, guess: np.ndarray | None) -> bool:
-        """Move to a feasible point, the guess if it is one. False if there is none."""
+        """Move `a` alone to a feasible point, the guess if it is one. False if there is none."""
         a = guess if guess is not None and self._is_feasible(guess) else self.a
         if not self._is_feasible(a):
             unit = np.abs(self.totals).max() / a.size or 1.0
@@ -42,7 +42,6 @@ class State:
                 return False
             a = self.snapped(self.everything, unit * found.x, 1e-9 * unit)
         self.a = a
-        self.gradient += self.on_all_rows(self.everything, a, self.allows_rough(1e-3))
         return True
 
     def _is_feasible(self, a: np.ndarray) -> bool:
