@@ -76,7 +76,8 @@ def threaded_blas() -> Iterator[None]:
 def _allowed_threads() -> int:
     """The BLAS limit outside our context, which is how joblib and users share out the cores."""
     if _outside:
-        return min(_CORES, *_outside)
+        # A limit applies to every library, but some solvers bundle a BLAS that never has threads.
+        return min(_CORES, max(_outside))
     limit = os.environ.get("OMP_NUM_THREADS", "")  # Apple's BLAS cannot be asked
     return min(_CORES, int(limit)) if limit.isdigit() else _CORES
 

@@ -29,6 +29,8 @@ def descend(
     for step in range(steps):
         scores = active.scores()
         worst = scores.max()
+        if step % SHRINK_EVERY == 0:
+            reach = max(np.abs(state.a * state.hessian.diagonal).max(), worst)
         if step % SHRINK_EVERY == SHRINK_EVERY - 1:
             active.store()
             rough, limit = state.allows_rough(goal), goal * state.scale
@@ -46,7 +48,9 @@ def descend(
         chosen = np.concatenate([fresh, carried])
         if chosen.size > 8 * size:
             break
-        is_stuck = not active.improve(chosen, worst, rough)
+        # Far from the optimum, damping spares DAQP the flat directions of a smooth kernel.
+        damping = max(0.07 * worst / reach, 1e-7)
+        is_stuck = not active.improve(chosen, worst, damping, rough)
     active.store()
     for rows, then in set_aside:
         moved = np.flatnonzero(state.a != then)
@@ -93,15 +97,17 @@ class _Active:
         scores, each = scores.ravel(), max(count // len(self.kinds), 1)
         is_picked = np.zeros(self.index.size, dtype=bool)
         for kind in self.kinds:
-            best = kind[np.argpartition(scores[kind], -each)[-each:]] if kind.size > each else kind
-            is_picked[best[scores[best] > -np.inf] % self.index.size] = True
+            best = kind[scores[kind] > -np.inf]
+            if best.size > each:
+                best = best[np.argpartition(scores[best], -each)[-each:]]
+            is_picked[best % self.index.size] = True
         is_picked[self.fixtures] = True
         is_picked[carried] = False
         return np.flatnonzero(is_picked)
 
-    def improve(self, chosen: np.ndarray, violation: float, rough: bool) -> bool:
+    def improve(self, chosen: np.ndarray, violation: float, damping: float, rough: bool) -> bool:
         state, index = self.state, self.index[chosen]
-        a = solve_restriction(state, index, self.gradient[chosen], violation)
+        a = solve_restriction(state, index, self.gradient[chosen], violation, damping)
         steps = a - state.a[index]
         moved = np.flatnonzero(steps)
         state.a[index] = a
@@ -114,7 +120,7 @@ class _Active:
 
 
 def solve_restriction(
-    state: State, index: np.ndarray, gradient: np.ndarray, violation: float
+    state: State, index: np.ndarray, gradient: np.ndarray, violation: float, damping: float
 ) -> np.ndarray:
     """The best values of the chosen variables with the others held. Updates the multipliers."""
     a, low, high, E = state.a[index], state.low[index], state.high[index], state.E[:, index]
@@ -131,8 +137,8 @@ def solve_restriction(
     sense = np.zeros(index.size + rows.size, dtype=np.intc)
     sense[index.size :] = EQUALITY
     cost = (gradient - state.y @ E) / (root * reach)
-    for damping in (1e-7, 1e-4, 1e-1):
-        Q.flat[:: index.size + 1] += damping
+    for added in (damping, 1e-4, 1e-1):
+        Q.flat[:: index.size + 1] += added
         step, _, status, info = daqp.solve(
             Q,
             cost,

@@ -5,12 +5,15 @@ the system is singular; it is eased off until it no longer matters.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import scipy.linalg as la
 
+from kernelopt.kernels import threaded_blas
 from kernelopt.limits import require_memory
-from kernelopt.solving.working_set.descent import solve_restriction
+from kernelopt.solving.working_set.descent import descend, solve_restriction
+from kernelopt.solving.working_set.hessian import HeldHessian
 from kernelopt.solving.working_set.state import State
 
 LEAST_DAMPING = 1e-13
@@ -19,21 +22,15 @@ MOST_FACTORIZATIONS = 60
 SMALL = 250
 
 
-def finish(
-    state: State, chosen: np.ndarray, damping: float, interrupted: Callable[[], bool]
-) -> bool:
+def finish(state: State, chosen: np.ndarray, interrupted: Callable[[], bool]) -> bool:
     """Solve the program in the chosen variables, whose gradient must be exact. True on success.
 
     Their gradient is kept up to date, and the objective never rises.
     """
     require_memory(20 * chosen.size**2, f"the system of {chosen.size} free multipliers")
-    restriction = _Restriction(state, chosen)
-    if chosen.size <= SMALL:
-        a = solve_restriction(
-            state, chosen, restriction.gradient, max(restriction.violation(), restriction.noise)
-        )
-        restriction.gradient += restriction.Q @ (a - restriction.a)
-        restriction.a, damping = a, min(damping, 1e-8)
+    part = state.restricted(chosen)
+    damping = _approach(part, interrupted)
+    restriction = _Restriction(part, state)
     floor = max(1e-13 * state.scale, state.noise(4e-16))
     least, is_exact = LEAST_DAMPING, False
     while restriction.factorizations < MOST_FACTORIZATIONS and not interrupted():
@@ -57,14 +54,28 @@ def finish(
     return is_exact or restriction.violation() <= 1e-10 * state.scale
 
 
+def _approach(part: State, interrupted: Callable[[], bool]) -> float:
+    """Get near enough for guesses to settle quickly. Returns a damping to begin with."""
+    size, worst = part.a.size, max(part.violations.max(), 1e-14 * part.scale)
+    if size <= SMALL:
+        a = solve_restriction(part, part.everything, part.gradient, worst, 1e-7)
+        part.gradient += part.on_all_rows(part.everything, a - part.a, False)
+        part.a = a
+        return 1e-8
+    # With the Hessian at hand, many steps of descent cost less than one factorization.
+    descend(part, goal=3e-4, size=96, steps=size // 5, interrupted=interrupted)
+    reach = np.abs(part.a * part.hessian.diagonal).max() or 1.0
+    return float(np.clip(part.violations.max() / reach, 1e-12, 1e-2))
+
+
 class _Restriction:
-    def __init__(self, state: State, chosen: np.ndarray) -> None:
-        self.Q, self.E = state.hessian.block(chosen), state.E[:, chosen]
-        self.low, self.high = state.low[chosen], state.high[chosen]
-        self.a, self.gradient, self.y = state.a[chosen], state.gradient[chosen], state.y
-        self.totals = state.totals - state.E @ state.a + self.E @ self.a
+    def __init__(self, part: State, state: State) -> None:
+        assert isinstance(part.hessian, HeldHessian)
+        self.Q, self.E, self.totals = part.hessian.Q, part.E, part.totals
+        self.low, self.high = part.low, part.high
+        self.a, self.gradient, self.y = part.a, part.gradient, part.y
         self.total_sizes = np.abs(state.E) @ np.abs(state.a)
-        diagonal = state.hessian.diagonal[chosen]
+        diagonal = part.hessian.diagonal
         self.diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
         self.noise = max(1e-14 * state.scale, state.noise(1e-16))
         self.factorizations = 0
@@ -126,7 +137,8 @@ class _Restriction:
         stiff = E / np.where(lengths > 0, lengths, 1)[:, None]
         if E.size:
             H = la.blas.dgemm(1.0, stiff, E, 1.0, H.T, trans_a=True, overwrite_c=True).T
-        factors = la.cho_factor(H.T, lower=True, overwrite_a=True, check_finite=False)
+        with threaded_blas() if free.size > 2000 else nullcontext():
+            factors = la.cho_factor(H.T, lower=True, overwrite_a=True, check_finite=False)
         responses = la.cho_solve(factors, E.T, check_finite=False)
         inverse = np.linalg.pinv(stiff @ responses, rcond=1e-11)
 

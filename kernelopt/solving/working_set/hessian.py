@@ -105,3 +105,18 @@ class Hessian:
             return result
 
         return product
+
+
+class HeldHessian:
+    """The Hessian among some variables, computed once."""
+
+    def __init__(self, whole: "Hessian | HeldHessian", chosen: np.ndarray) -> None:
+        self.Q: np.ndarray = whole.block(chosen)
+        self.linear: np.ndarray = whole.linear[chosen]
+        self.diagonal: np.ndarray = whole.diagonal[chosen]
+
+    def block(self, chosen: np.ndarray) -> np.ndarray:
+        return self.Q[chosen].take(chosen, axis=1)
+
+    def rows(self, chosen: np.ndarray) -> Product:
+        return lambda columns, steps, rough: (steps @ self.Q[columns])[chosen]

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 from tqdm import tqdm
 
-from kernelopt.kernels import single_threaded_blas, threaded_blas
+from kernelopt.kernels import single_threaded_blas
 from kernelopt.limits import MemoryLimitError
 from kernelopt.modeling.span import Vector
 from kernelopt.solving.point import Candidate, Point, Request
@@ -17,8 +17,8 @@ from kernelopt.solving.working_set.reading import Reading
 from kernelopt.solving.working_set.state import State
 
 ROUTE = "working set (DAQP)"
-FIRST_GOAL = 2e-2
-FIRST_SIZE, LARGEST_SIZE = 72, 512
+FIRST_GOAL = 4e-2
+FIRST_SIZE, LARGEST_SIZE = 104, 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
 
 
@@ -103,13 +103,12 @@ class _Run:
         state = self.state
         is_exact = np.zeros(state.a.size, dtype=bool)
         for _ in range(8):
-            is_chosen, damping = self._choose_finalists()
+            is_chosen = self._choose_finalists()
             chosen, rest = np.flatnonzero(is_chosen), np.flatnonzero(~is_chosen)
             stale, before = np.flatnonzero(is_chosen & ~is_exact), state.a.copy()
             product = state.hessian.rows(stale)(state.everything, state.a, False)
             state.gradient[stale] = state.hessian.linear[stale] + product
-            with threaded_blas() if chosen.size > 1000 else nullcontext():
-                has_landed = not chosen.size or finish(state, chosen, damping, self._interrupted)
+            has_landed = not chosen.size or finish(state, chosen, self._interrupted)
             rough, is_exact = state.allows_rough(1e-3), is_chosen
             state.gradient[rest] += state.hessian.rows(rest)(
                 state.everything, state.a - before, rough
@@ -123,16 +122,15 @@ class _Run:
                 is_exact = np.ones(state.a.size, dtype=bool)
         return None
 
-    def _choose_finalists(self) -> tuple[np.ndarray, float]:
-        """Which variables the finish may move, and a damping that suits their violations."""
+    def _choose_finalists(self) -> np.ndarray:
+        """Which variables the finish may move."""
         state = self.state
         violations, is_chosen = state.violations, state.is_free | state.is_fixture
         worst = max(violations.max(), 0)
         others = np.flatnonzero(~is_chosen & (violations >= -max(worst, state.noise(1e-6))))
         room = 100 + np.count_nonzero(is_chosen) // 2
         is_chosen[others[np.argsort(-violations[others])[:room]]] = True
-        reach = np.abs(state.a * state.hessian.diagonal).max() or 1.0
-        return is_chosen, float(np.clip(0.1 * worst / reach, 1e-12, 1e-2))
+        return is_chosen
 
     @property
     def _rounding(self) -> float:

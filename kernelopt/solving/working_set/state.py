@@ -1,17 +1,20 @@
 """A feasible point of a box program, with its gradient and multipliers."""
 
+import copy
+
 import numpy as np
 from scipy.optimize import linprog
 
 from kernelopt.solving.working_set.box import Box
-from kernelopt.solving.working_set.hessian import Hessian
+from kernelopt.solving.working_set.hessian import HeldHessian, Hessian
 
 
 class State:
     """The coupling rows are E a = totals, each scaled to a largest entry of 1."""
 
     def __init__(self, box: Box) -> None:
-        self.hessian = Hessian(box)
+        hessian = Hessian(box)
+        self.hessian: Hessian | HeldHessian = hessian
         self.low, self.high = box.low, box.high
         G = box.G.toarray()
         self.row_units = np.abs(G).max(axis=1, initial=0)
@@ -20,9 +23,9 @@ class State:
         self.everything = np.arange(box.p.size)
         self.on_all_rows = self.hessian.rows(self.everything)
         # These move little but the coupling rows, and belong in every restriction.
-        self.is_fixture = self.hessian.is_hub | ((box.kernel_mass == 0) & (self.E != 0).any(axis=0))
+        self.is_fixture = hessian.is_hub | ((box.kernel_mass == 0) & (self.E != 0).any(axis=0))
         if np.count_nonzero(self.is_fixture) > 256:
-            self.is_fixture = self.hessian.is_hub
+            self.is_fixture = hessian.is_hub
         self.a, self.y = np.clip(0.0, box.low, box.high), np.zeros(box.h.size)
         self.gradient = self.hessian.linear.copy()
         plain = ~self.is_fixture
@@ -43,6 +46,21 @@ class State:
             a = self.snapped(self.everything, unit * found.x, 1e-9 * unit)
         self.a = a
         return True
+
+    def restricted(self, chosen: np.ndarray) -> "State":
+        """The program in the chosen variables, with the others held and its Hessian at hand."""
+        part = copy.copy(self)
+        part.hessian = HeldHessian(self.hessian, chosen)
+        part.a, part.gradient, part.E = self.a[chosen], self.gradient[chosen], self.E[:, chosen]
+        part.low, part.high, part.is_fixture = (
+            self.low[chosen],
+            self.high[chosen],
+            self.is_fixture[chosen],
+        )
+        part.totals = self.totals - self.E @ self.a + part.E @ part.a
+        part.everything = np.arange(chosen.size)
+        part.on_all_rows = part.hessian.rows(part.everything)
+        return part
 
     def _is_feasible(self, a: np.ndarray) -> bool:
         return bool(
