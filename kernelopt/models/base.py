@@ -131,11 +131,11 @@ class Model(Writing, ABC):
         if len(varied) != 1 or not isinstance(arguments[varied[0]], Iterable):
             raise TypeError(f"path takes a list of values for one of {', '.join(self._settings)}")
         models = [self._with(**{varied[0]: value}) for value in arguments.pop(varied[0])]
-        warm: dict[str, Any] = {}
+        path_state: dict[str, Any] = {}
         solutions = []
         for model in models:
             model.f._key, model.f._columns = self.f._key, self.f._columns
-            request = replace(checked_request(**arguments), warm=warm)
+            request = replace(checked_request(**arguments), path_state=path_state)
             solutions.append(warned(model._cheaper._solve(request), request))
         return solutions
 

@@ -11,6 +11,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -69,6 +70,21 @@ def test_row_data_is_cut_for_each_pair(wine, n_jobs):
         model = ko.SVM(X[rows], y[rows], kernel=ko.RBF(gamma=0.1))
         expected = local_edit()(model, group[rows]).solve().decision_function(X)
         assert_allclose(-column, expected, atol=1e-7)
+
+
+def with_logistic_loss(model):
+    margins = cp.multiply(model.y, model.f(model.X))
+    return ko.Program.minimize(norm=model.f.norm_squared / 2, loss=cp.sum(cp.logistic(-margins)))
+
+
+@pytest.mark.parametrize("modify", [None, with_logistic_loss])
+@pytest.mark.parametrize("sizes", [[100, 100, 100], [80, 100, 120]])
+def test_each_pair_is_solved_as_if_alone(sizes, modify):
+    X, y = make_blobs(sizes, cluster_std=3, shuffle=False, random_state=0)
+    svc = SVC(gamma=0.1, modify=modify, decision_function_shape="ovo")
+    for column, left_out in zip(svc.fit(X, y).decision_function(X).T, [2, 1, 0], strict=True):
+        alone = clone(svc).fit(X[y != left_out], y[y != left_out])
+        assert_allclose(-column, alone.decision_function(X), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("routing", [False, True])
