@@ -31,8 +31,13 @@ class Complement:
         return M
 
     def reduce_gram(self, K: np.ndarray) -> np.ndarray:
-        """NᵀKN."""
-        return self.reduce(self.reduce(K).T)
+        """NᵀKN, for a symmetric K. Reflecting both sides is one update of rank two."""
+        for normal in self._normals:
+            image = K @ normal
+            pair = np.column_stack([normal, image - (normal @ image / 2) * normal])[1:]
+            update = pair @ pair[:, [1, 0]].T
+            K = np.subtract(K[1:, 1:], update, out=update)
+        return K
 
     def expand(self, M: np.ndarray) -> np.ndarray:
         """NM."""
@@ -71,7 +76,8 @@ def gram_noise(diagonal: np.ndarray) -> float:
 
 def of_gram(K: np.ndarray, noise: float) -> Spectrum:
     """K = U diag(λ) Uᵀ with a square U, and λ = 0 where it is no more than `noise`."""
-    values, U = linalg.eigh(K, driver="evd", check_finite=False)
+    # The transpose is already in LAPACK's order.
+    values, U = linalg.eigh(K.T, driver="evd", check_finite=False)
     return Spectrum(U, np.where(values > noise, values, 0.0), None)
 
 

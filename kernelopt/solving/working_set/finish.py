@@ -63,7 +63,7 @@ def _approach(part: State, interrupted: Callable[[], bool]) -> float:
         part.a = a
         return 1e-8
     # With the Hessian at hand, many steps of descent cost less than one factorization.
-    descend(part, goal=3e-4, size=96, steps=size // 5, interrupted=interrupted)
+    descend(part, goal=3e-3, size=96, steps=size // 10, interrupted=interrupted)
     reach = np.abs(part.a * part.hessian.diagonal).max() or 1.0
     return float(np.clip(part.violations.max() / reach, 1e-12, 1e-2))
 

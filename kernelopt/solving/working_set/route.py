@@ -18,7 +18,7 @@ from kernelopt.solving.working_set.state import State
 
 ROUTE = "working set (DAQP)"
 FIRST_GOAL = 4e-2
-FIRST_SIZE, LARGEST_SIZE = 104, 512
+FIRST_SIZES, LARGEST_SIZE = (64, 104), 512
 MOST_ROUNDS, MOST_SETBACKS = 60, 6
 
 
@@ -77,7 +77,9 @@ class _Run:
 
     def _converge(self) -> Point | None:
         state = self.state
-        goal, size, setbacks = FIRST_GOAL, FIRST_SIZE, 0
+        # This balances DAQP's cost, cubic in the size, against that of the kernel's columns.
+        size = int(np.clip(np.sqrt(2 * state.a.size), *FIRST_SIZES))
+        goal, setbacks = FIRST_GOAL, 0
         for _ in range(MOST_ROUNDS):
             steps = 100 + 10 * state.a.size // size
             has_arrived = descend(state, goal, size, steps, self._interrupted)
