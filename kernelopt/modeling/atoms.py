@@ -31,6 +31,10 @@ class Sample:
 
 
 class _NeedsProgram:
+    def _supports_diffengine(self) -> bool:
+        """That compiler would give its own error, and never reach the one below."""
+        return False
+
     def graph_implementation(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             "f(X), f.w and norm_squared are tied together by a kernelopt.Program. Declare the "
@@ -38,7 +42,15 @@ class _NeedsProgram:
         )
 
 
-class Evaluation(_NeedsProgram, AffAtom):
+class _Increasing(_NeedsProgram, AffAtom):
+    def is_incr(self, idx: int) -> bool:
+        return True
+
+    def is_decr(self, idx: int) -> bool:
+        return False
+
+
+class Evaluation(_Increasing):
     """f(X) = values + intercept, where values stands for w·φ(X)."""
 
     def __init__(self, values: cp.Variable, intercept: cp.Expression, sample: Sample) -> None:
@@ -67,7 +79,7 @@ class Evaluation(_NeedsProgram, AffAtom):
         return values + np.ones((values.shape[0], 1)) @ cp.reshape(intercept, (1, -1), order="F")
 
 
-class Weights(_NeedsProgram, AffAtom):
+class Weights(_Increasing):
     """The coordinates of w in an explicit feature space."""
 
     def __init__(self, coordinates: cp.Variable, function: Function) -> None:

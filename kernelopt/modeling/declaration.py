@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.transforms.partial_optimize import PartialProblem
 
 from kernelopt.modeling.atoms import Evaluation, Norm, Sample, Weights
 from kernelopt.modeling.function import Element, Function
-from kernelopt.modeling.trees import Node, walk
+from kernelopt.modeling.trees import Node, Perspective, walk
 
 # A quantity of a solved program: a variable's value, a constraint's price or slack, or the
 # gradient of a smooth term with respect to its argument.
@@ -170,7 +172,7 @@ def _checked_term(name: str, term: Any, sense: int) -> cp.Expression:
         raise TypeError(f"term {name!r} is a constraint; add it with subject_to")
     if not isinstance(term, cp.Expression | int | float | np.number):
         raise TypeError(f"term {name!r} must be a CVXPY expression, not {type(term).__name__}")
-    term = cp.Expression.cast_to_const(term)
+    term = cp.Expression.cast(term)
     _require_sound(f"term {name!r}", term)
     if term.size != 1:
         raise ValueError(f"term {name!r} has shape {term.shape}; sum it to a scalar with cp.sum")
@@ -200,6 +202,19 @@ def _require_sound(label: str, part: Node) -> None:
     for node in walk([part]):
         if isinstance(node, cp.Variable | cp.Constant | cp.Parameter) and node.is_complex():
             raise ValueError(f"{label} is complex; only real programs are supported")
+        if isinstance(node, SuppFuncAtom | PartialProblem):
+            raise ValueError(
+                f"{label} holds a problem of its own (suppfunc or partial_optimize). Only a solver "
+                "can evaluate it, so no certificate can check it. Write its variables and "
+                "constraints into the program."
+            )
+        if isinstance(node, Perspective) and any(
+            isinstance(inner, Evaluation | Weights | Norm) for inner in walk([node.f])
+        ):
+            raise ValueError(
+                f"{label} has f(X), f.w or a norm of w inside cp.perspective. Put a variable "
+                "there, and tie the two by a constraint."
+            )
         if isinstance(node, cp.Expression) and _stretches_a_column(node):
             raise ValueError(
                 f"{label} combines a column of shape {(node.shape[0], 1)} with a vector, which "

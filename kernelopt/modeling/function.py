@@ -171,7 +171,7 @@ class Expansion(Element):
     """
 
     def __init__(self, kernel: Kernel, points: ArrayLike, coef: cp.Expression) -> None:
-        coef = cp.Expression.cast_to_const(coef)
+        coef = cp.Expression.cast(coef)
         super().__init__(kernel, coef.shape[1:], None)
         self.points = kernel.points(points, "points")
         self._columns = column_names(points)

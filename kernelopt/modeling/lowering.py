@@ -14,8 +14,8 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.index import special_index
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.quad_form import QuadForm, decomp_quad
-from cvxpy.constraints import Inequality, PowConeND
-from cvxpy.reductions.cone2cone.exact import PowNDConversion
+from cvxpy.constraints import PSD, Inequality
+from cvxpy.reductions.cone2cone.exact import ExactCone2Cone
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 from kernelopt.modeling.atoms import Evaluation, Norm, Weights
@@ -23,7 +23,7 @@ from kernelopt.modeling.cones import Cones, read_constraint
 from kernelopt.modeling.declaration import Declaration
 from kernelopt.modeling.function import Element, Expansion
 from kernelopt.modeling.losses import LogSumExp, Loss, Softplus, Squares
-from kernelopt.modeling.trees import Node, rebuilt, walk
+from kernelopt.modeling.trees import Huber, Node, rebuilt, walk
 
 
 class ConeRows(NamedTuple):
@@ -138,7 +138,7 @@ class Lowering:
                 return cp.Constant(np.zeros(atom.shape))
             squares = self._placeholder(Squares, root.T @ y)
             return (scale if positive.size else -scale) * cp.sum(squares)
-        if isinstance(atom, cp.huber):
+        if isinstance(atom, Huber):
             inner = cp.Variable(y.shape)
             outer = self._lower(2 * atom.M * cp.abs(y - inner))
             return self._placeholder(Squares, inner) + outer
@@ -173,16 +173,18 @@ class Lowering:
         return self.norms.setdefault(owner, NormUse(self.part))
 
     def _add(self, constraint: cp.Constraint, role: str) -> None:
-        if isinstance(constraint, PowConeND):
-            first, others = PowNDConversion.canonicalize(constraint, constraint.args)
+        read = read_constraint(constraint)
+        if read is None:
+            # CVXPY rewrites rotated cones and long power cones as ones that can be read.
+            convert = ExactCone2Cone.CANON_METHODS.get(type(constraint))
+            if convert is None or isinstance(constraint, PSD):
+                raise TypeError(
+                    f"{self.part!r} needs {type(constraint).__name__}, which is unsupported"
+                )
+            first, others = convert(constraint, constraint.args)
             for piece in (first, *others):
                 self._add(piece, "auxiliary")
             return
-        read = read_constraint(constraint)
-        if read is None:
-            raise TypeError(
-                f"{self.part!r} needs {type(constraint).__name__}, which is unsupported"
-            )
         cones, expressions = read
         if cones.n_rows:
             self.rows.append(ConeRows(self.part, role, cones, list(map(self._noted, expressions))))

@@ -10,6 +10,9 @@ from cvxpy.expressions.leaf import Leaf
 from cvxpy.lin_ops.lin_utils import get_id
 
 Node: TypeAlias = cp.Expression | cp.Constraint
+# These two atoms have no class name that CVXPY 1.9 and 1.10 share.
+Huber: Any = type(cp.huber(0))
+Perspective: Any = type(cp.perspective(cp.Variable(), cp.Variable(nonneg=True)))
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:

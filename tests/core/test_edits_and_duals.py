@@ -58,6 +58,7 @@ EDITS = {
     "log_sum_exp": lambda f: 2 * cp.log_sum_exp(f(Z)),
     "logistic bound": lambda f: cp.sum(cp.logistic(f(Z))) <= 1,
     "power cone": lambda f: cp.PowCone3D(f(Z)[0], f(Z)[1], f(Z)[2] + 3, 0.3),
+    "long power cone": lambda f: cp.PowConeND(f(Z)[:3], f(Z)[3] + 3, np.array([0.2, 0.3, 0.5])),
     "power": lambda f: cp.sum(cp.power(cp.abs(f(Z) - 2), 1.5)),
     "geo_mean": lambda f: cp.geo_mean(f(Z)) >= 2,
     "quad_over_lin": lambda f: cp.quad_over_lin(f(Z)[1:] - 2, f(Z)[0] + 1),
@@ -83,6 +84,13 @@ EDITS = {
     "symmetric variable": lambda f: near_matrix(f, symmetric=True),
     "diagonal variable": lambda f: near_matrix(f, diag=True),
 }
+if hasattr(cp, "RSOC"):  # CVXPY 1.10 adds or mends these
+    EDITS |= {
+        "rotated cone": lambda f: cp.RSOC(f(Z)[0], f(Z)[1], f(Z)[2:] + 2),
+        "rotated cones": lambda f: cp.RSOC(f(Z)[:2], f(Z)[2:] + 9, matrix(f(Z)) + 2, axis=1),
+        "scaled huber": lambda f: cp.sum(cp.huber(f(Z) - 3, 0.5, f(Z)[0] + 2)),
+        "block": lambda f: cp.sum_squares(cp.block([[matrix(f(Z)), matrix(f(Z)) - 1]])),
+    }
 WEIGHT_EDITS = {
     "signs": lambda f: f.w >= 0,
     "one weight": lambda f: f.w[0] == 0,

@@ -25,6 +25,7 @@ from kernelopt.modeling.notation import formula as fm
 from kernelopt.modeling.notation.formula import Formula
 from kernelopt.modeling.notation.spaces import norm_entry, value_entry
 from kernelopt.modeling.pieces import addends
+from kernelopt.modeling.trees import Huber
 
 if TYPE_CHECKING:
     from kernelopt.modeling.notation.reader import At, Reader
@@ -60,7 +61,7 @@ _ELEMENTWISE: dict[type, Callable[..., Formula]] = {
 def is_entrywise(node: cp.Expression) -> bool:
     """Whether `entry_of` is sure to know the atom."""
     return type(node) in _ELEMENTWISE or isinstance(
-        node, (Power, cp.huber, cp.broadcast_to, Norm, *_REDUCTIONS)
+        node, (Power, Huber, cp.broadcast_to, Norm, *_REDUCTIONS)
     )
 
 
@@ -99,7 +100,7 @@ def entry_of(reader: Reader, node: cp.Expression, at: At) -> Formula | None:
             )
         case Power():
             return fm.power(reader.entry(args[0], at), reader.whole(node.p))
-        case cp.huber():
+        case Huber():
             return fm.call("huber", reader.entry(args[0], at), reader.whole(node.M))
         case MulExpression() if all(arg.ndim in (1, 2) for arg in args):
             return _matrix_product(reader, args[0], args[1], at)

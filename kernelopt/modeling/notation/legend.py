@@ -81,7 +81,7 @@ def _attributes(reader: Reader, symbol: Formula, variable: cp.Variable) -> Itera
         if attributes[key] is not False:
             yield fm.word(quality if attributes[key] is True else f"partly {quality}")
     for sign, bound in zip("≥≤", variable.bounds or (), strict=False):
-        bound = cp.Expression.cast_to_const(bound)
+        bound = cp.Expression.cast(bound)
         formula = operands(reader, [variable, bound])[1]
         if not (formula.kind == "number" and np.isinf(formula.value)):
             yield fm.relation(symbol, sign, formula)

@@ -28,7 +28,7 @@ from kernelopt.modeling.notation import formula as fm
 from kernelopt.modeling.notation.entries import IDENTITIES, NORMS, TWO, key_of, long_axes
 from kernelopt.modeling.notation.formula import Formula
 from kernelopt.modeling.pieces import addends
-from kernelopt.modeling.trees import Node
+from kernelopt.modeling.trees import Node, Perspective
 
 if TYPE_CHECKING:
     from kernelopt.modeling.notation.reader import Reader
@@ -95,7 +95,7 @@ def whole_of(reader: Reader, node: cp.Expression) -> Formula | None:
         case Concatenate():
             axis = fm.word(f"axis={node.axis}")
             return fm.call("concatenate", *map(reader.whole, args), axis)
-        case cp.perspective():
+        case Perspective():
             return fm.call("perspective", reader.whole(node.f), reader.whole(args[0]))
         case cp.sigma_max() | cp.normNuc():
             order = TWO if isinstance(node, cp.sigma_max) else fm.glyph("∗")
