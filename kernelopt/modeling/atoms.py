@@ -43,6 +43,8 @@ class _NeedsProgram:
 
 
 class _Increasing(_NeedsProgram, AffAtom):
+    """From CVXPY 1.10, an affine atom has to state its own monotonicity."""
+
     def is_incr(self, idx: int) -> bool:
         return True
 

@@ -176,6 +176,7 @@ class Lowering:
         read = read_constraint(constraint)
         if read is None:
             # CVXPY rewrites rotated cones and long power cones as ones that can be read.
+            # Its rewrite of a stack of PSD matrices needs a solver's layout, so that is refused.
             convert = ExactCone2Cone.CANON_METHODS.get(type(constraint))
             if convert is None or isinstance(constraint, PSD):
                 raise TypeError(

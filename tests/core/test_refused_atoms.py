@@ -34,3 +34,10 @@ def test_nested_problems_are_refused_by_name():
             model.primal.plus(inner=nested)
         with pytest.raises(ValueError, match=r"'inner' holds a problem of its own"):
             model.primal.subject_to(inner=nested <= 1)
+
+
+def test_a_stack_of_semidefinite_matrices_is_refused_by_name():
+    M = cp.Variable((2, 2, 2))
+    program = ko.Program.minimize(distance=cp.sum_squares(M - 1)).subject_to(stack=cp.PSD(M))
+    with pytest.raises(TypeError, match=r"'stack' needs PSD"):
+        program.solve()
