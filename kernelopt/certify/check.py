@@ -19,6 +19,7 @@ from kernelopt.certify.conversion import (
     Declared,
     mismatch_at_answer,
     mismatch_elsewhere,
+    objective_at_answer,
     rounding_of_factors,
     rounding_of_form,
 )
@@ -63,7 +64,7 @@ class Check:
         self.remoteness = remoteness(variables), remoteness(multipliers)
         declaration, form = claim.declaration, claim.form
         self.declared = Declared(declaration, form, claim.variables.u.mid, self.squares)
-        self.objective = self.declared.objective()
+        self.objective = objective_at_answer(claim, self.declared)
         self._reported = declaration.sense * self.objective - form.r
         self.size = float(max(abs(self._reported), abs(self.pair.objective.mid - self.pair.gap)))
         self.size = self.size if np.isfinite(self.size) else abs(self._reported)
@@ -176,8 +177,7 @@ class Check:
     @cached_property
     def _is_stationary(self) -> bool:
         """With w = 0 the objective tells nothing of it, so each row must hold its own."""
-        floor = Floor(self.pair, self.tol, share=self.tol)
-        return floor.gap == 0 and floor.is_feasible
+        return Floor(self.pair, self.tol, share=self.tol).is_optimal()
 
     def _distances(self) -> Entries:
         """Each w answers for itself, so that an output in large units excuses no other."""

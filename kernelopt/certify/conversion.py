@@ -30,10 +30,10 @@ class Declared:
     def __init__(
         self, declaration: Declaration, form: Form, x: np.ndarray, squares: np.ndarray
     ) -> None:
-        self._declaration, self._form, self._x, self._squares = declaration, form, x, squares
+        self._declaration, self._form, self._x, self.squares = declaration, form, x, squares
 
     def at(self, x: np.ndarray) -> "Declared":
-        return Declared(self._declaration, self._form, x, self._squares)
+        return Declared(self._declaration, self._form, x, self.squares)
 
     def value_of(self, expression: cp.Expression) -> np.ndarray:
         return evaluate(expression, self._known)
@@ -41,7 +41,7 @@ class Declared:
     def _known(self, node: cp.Expression) -> np.ndarray | None:
         if isinstance(node, Norm):
             is_own = [block.owner is node.owner for block in self._form.blocks]
-            return node.from_squares(self._squares[is_own]) if any(is_own) else None
+            return node.from_squares(self.squares[is_own]) if any(is_own) else None
         return self._form.value(node, self._x) if isinstance(node, cp.Variable) else None
 
     def objective(self) -> float:
@@ -68,6 +68,25 @@ class Declared:
                 least = -np.inf if isinstance(constraint, Equality) else 0.0
                 excess = np.maximum(left - right, least)
                 yield name, relative(excess, np.abs(left) + np.abs(right))
+
+
+def objective_at_answer(claim: Claim, declared: Declared) -> float:
+    """The declaration's own, but with each loss as the form has it, if only rounding parts them.
+
+    As written, entr(p) + entr(1 - p) loses a p below 1e-16, and so does log Σ exp yⱼ - yₖ.
+    """
+    form, side, written = claim.form, claim.variables, declared.objective()
+    if form.is_quadratic:
+        return written
+    y, squares = side.image.mid[form.b.size :], declared.squares
+    terms = [
+        np.r_[side.image.mid[side.cost], form.r],
+        squares * [b.weight / 2 for b in form.blocks],
+    ]
+    terms += [loss.values(y[at]) for loss, at in form.loss_rows]
+    own = claim.declaration.sense * joined(terms).sum()
+    rounding = EPSILON * form.loss_weights @ (1 + abs(form.D) @ np.abs(side.u.mid))
+    return float(own if abs(own - written) <= rounding else written)
 
 
 def rounding_of_form(pair: Pair) -> float:
@@ -127,6 +146,8 @@ def mismatch_elsewhere(claim: Claim, sizes: np.ndarray) -> float:
     x = np.where(sizes > 0, sizes, 1.0) * np.resize(_random(), sizes.size)
     # The objective can be compared only inside its domain, which as a rule has positive points.
     x = np.abs(x) if form.needs_positive.any() else x
+    for loss in (loss for loss in form.losses if loss.top < np.inf):
+        x[loss.D.indices] /= 2 * (abs(loss.D) @ x).max() / loss.top
     is_auxiliary = np.zeros(x.size, dtype=bool)
     for columns in form.columns:
         is_auxiliary[columns.at] = columns.role == "auxiliary"
@@ -155,6 +176,7 @@ def mismatch_elsewhere(claim: Claim, sizes: np.ndarray) -> float:
         slopes = [np.abs(loss.gradient(y[at])) * reach[at] for loss, at in form.loss_rows]
         size = np.abs(joined(parts + slopes)).sum()
         domains = [image[rows.at] for rows in form.rows if rows.name in declaration.terms]
+        domains += [loss.top - y[at] for loss, at in form.loss_rows]
         if np.isfinite(size) and np.all(joined([y[form.needs_positive], *domains]) > 0):
             objective = declaration.sense * declared.objective()
             errors.append(relative(objective - joined(parts).sum(), size))

@@ -103,9 +103,9 @@ class Representer:
     @cached_property
     def merging(self) -> sp.csr_array:
         """Adds up the coefficients of repeated generators, at the first of each."""
-        position = self.span.distinct[1]
-        first = np.unique(position, return_index=True)[1]
-        return sp.csr_array(selection(first[position], position.size).T)
+        first, position = self.span.functionals.distinct()
+        axes = np.arange(position.size, self.span.size)
+        return sp.csr_array(selection(np.r_[first[position], axes], self.span.size).T)
 
     def mismatch(self, c: Ball) -> Ball:
         """The vector e - k·w."""

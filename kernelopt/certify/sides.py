@@ -63,6 +63,8 @@ class Side:
     reported: list[slice]
     # The rows that add up to the linear part of the objective.
     cost: slice
+    # The arguments of losses such as exp, for which 1 is a constant of the program.
+    pure_numbers: tuple[slice, ...]
     # For each entry of u, two sizes that only the other side can tell: see `units.py`.
     cancelled: np.ndarray
     worth: np.ndarray
@@ -113,6 +115,8 @@ class Side:
         others ask for. With no constant at all, the side has no scale, and it is infinite.
         """
         offset, reach = np.abs(self.offsets[0]), self.absolute @ np.ones(self.width)
+        for at in self.pure_numbers:
+            offset[at] = np.maximum(offset[at], 1.0)
         labels = np.zeros(offset.size, dtype=int)
         for label, at in enumerate([self.cost, *(c.at for c in self.constraints)], 1):
             labels[at] = label
@@ -205,6 +209,7 @@ class RowBuilder:
         self.matrices: list[sp.csr_array] = []
         self.offsets: list[tuple[np.ndarray, np.ndarray]] = []
         self.constraints: list[Constraint] = []
+        self.pure_numbers: list[slice] = []
 
     def add(
         self, matrix: sp.csr_array, offset: np.ndarray, tail: np.ndarray | None = None
@@ -249,8 +254,8 @@ class RowBuilder:
             matrix = stacked(self.matrices, self.width)
             offset, tail = (joined([pair[k] for pair in self.offsets]) for k in (0, 1))
         parts = tuple(self.constraints), tuple(vectors), tuple(sums)
-        units = np.zeros((2, self.width))
-        return Side(u, matrix, (offset, tail), *parts, variables, reported, self.cost, *units)
+        rows, units = (self.cost, tuple(self.pure_numbers)), np.zeros((2, self.width))
+        return Side(u, matrix, (offset, tail), *parts, variables, reported, *rows, *units)
 
 
 def variables_side(form: Form, point: Point, blocks: list[Representer], ball: type[Ball]) -> Side:
@@ -260,7 +265,8 @@ def variables_side(form: Form, point: Point, blocks: list[Representer], ball: ty
     rows.add(form.A, form.b, tails.b)
     rows.constraints += [Constraint(r.name, r.cones, r.at, True) for r in form.rows]
     for loss, at in form.loss_rows:
-        rows.add(loss.D, loss.e, tails.e[at])
+        own = rows.add(loss.D, loss.e, tails.e[at])
+        rows.pure_numbers += [own] if loss.degree is None else []
     sums = [
         Place(block, _indices(rows.add(expansion.M, expansion.m)), expansion.radius)
         for expansion, block in zip(form.expansions, blocks[k:], strict=True)

@@ -125,8 +125,12 @@ class WitnessPoint:
             return False
         own = self.ball.of(weights[used])
         offsets = sp.csr_array(np.concatenate([offset[used] for offset in side.offsets])[None])
-        totals = own.affine(side.matrix[used].T.tocsr()), own.joined([own, own]).affine(offsets)
-        return not any(total.magnitude.any() for total in totals)
+        total = own.affine(side.matrix[used].T.tocsr())
+        for place in side.vectors:
+            # A function has one value at a repeated point.
+            total = total.replaced(place.at, total[place.at].affine(place.block.merging))
+        constant = own.joined([own, own]).affine(offsets)
+        return not (total.magnitude.any() or constant.magnitude.any())
 
     @cached_property
     def vector_squares(self) -> dict[Place, tuple[Ball, Ball]]:

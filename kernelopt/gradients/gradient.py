@@ -1,6 +1,7 @@
 """From a solution to its gradients, or to the reason why there are none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -74,9 +75,14 @@ def gradients(
 
 
 def certified_claim(declaration: Declaration, solution: Solution) -> Claim:
-    check, change = check_for(solution, declaration, standard_form(declaration))
+    check, change = check_for(solution, declaration, form := standard_form(declaration))
     require_certified(with_change(check.certificate, change), is_fresh=True)
-    return check.claim
+    claim = check.claim
+    if claim.form.q is form.q:
+        return claim
+    # The derivative is that of the form as it was compiled, with no cost folded into a loss.
+    unfolded = replace(form, functions=claim.form.functions, expansions=claim.form.expansions)
+    return Claim(declaration, unfolded, claim.predictors, claim.point)
 
 
 def require_certified(certificate: Certificate, is_fresh: bool = False) -> None:

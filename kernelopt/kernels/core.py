@@ -43,8 +43,6 @@ class KernelCore(ABC):
         trusted = explicit = _symmetric = _strictly_positive = False
 
     _never_negative = False  # whether no entry is negative
-    _has_long_values = False  # whether `_long_values(X, Z)` gives k(X, Z) in long double
-    _tile_dtype: type = np.float64
     _is_smoother_by_term = False  # whether k(x, z) has derivatives in x that its functions lack
 
     @abstractmethod

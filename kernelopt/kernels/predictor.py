@@ -11,7 +11,6 @@ from kernelopt.kernels.calculus.functionals import Functionals, checked_axes
 from kernelopt.kernels.operators.distinct import distinct_rows
 from kernelopt.kernels.operators.gram import Gram
 from kernelopt.kernels.operators.products import FEWEST_MIRRORED, LONG_SHARE, SHORT_SUM
-from kernelopt.kernels.precision.long_double import InLongDouble
 from kernelopt.kernels.precision.rounding import feature_rounding, is_positive, sum_rounding
 from kernelopt.kernels.span import Span, summed
 from kernelopt.kernels.tiles import finite, pick, quiet_overflow
@@ -75,21 +74,13 @@ class Predictor:
 
 @quiet_overflow
 def afresh(
-    span: Span, coef: np.ndarray | None, w: np.ndarray | None, precise: bool = False
+    span: Span, coef: np.ndarray | None, w: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inner products of w with the span's generators, and a bound on the rounding of each.
 
     It is one new pass over the kernel, and reads no product that was computed before.
-    The bound comes from the size of the terms, before they cancel. A `precise` pass is made in
-    long double, where the machine has it: it takes longer, and loses less than a prediction does.
+    The bound comes from the size of the terms, before they cancel.
     """
-    precise = precise and LONG_SHARE < 1
-    if w is not None and precise:
-        values = finite((span.features @ w.astype(np.longdouble)).astype(float))
-        rounding = feature_rounding(
-            span.kernel, span.functionals, span.features, np.abs(w), LONG_SHARE
-        )
-        return values, rounding + EPSILON / 2 * abs(values)
     if w is not None:
         rounding = feature_rounding(span.kernel, span.functionals, span.features, np.abs(w))
         return finite(span.features @ w), rounding
@@ -102,15 +93,10 @@ def afresh(
     if not used.size:
         return np.zeros(coef.shape), np.zeros(coef.shape)
     # The distinct generators, with those that have a coefficient first and in a prediction's order.
-    kernel, points = (
-        span.functionals.as_points(InLongDouble(span.settled_kernel))
-        if precise
-        else span.generators
-    )
+    kernel, points = span.generators
     order = np.concatenate([used, np.flatnonzero(~is_used)])
     points = pick(points, order)
-    # Adding up the coefficients of a repeated generator would round them to float64.
-    first, position = (np.arange(order.size),) * 2 if precise else distinct_rows(points)
+    first, position = distinct_rows(points)
     points = points if first.size == order.size else pick(points, first)
     count = int(np.count_nonzero(first < used.size))
     both = summed(np.hstack([columns, np.abs(columns)])[used], position[: used.size], count)

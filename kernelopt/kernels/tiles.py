@@ -18,7 +18,7 @@ _AREA = 2 * SIDE**2  # and so does a tile of float32 with this many entries
 LONGEST = 4096  # side of a tile
 _THREADED_ENTRIES = 140_000  # below this, waking a thread costs more than it saves
 # exp(-t) is negligible from here on, and would be slow to underflow.
-CUTOFF: dict[type, float] = {np.float32: 60.0, np.float64: 700.0, np.longdouble: 700.0}
+CUTOFF: dict[type, float] = {np.float32: 60.0, np.float64: 700.0}
 _BELOW_DIAGONAL = np.tri(SIDE, k=-1, dtype=bool)
 
 

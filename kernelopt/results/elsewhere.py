@@ -33,9 +33,10 @@ from kernelopt.results.transfer import (
 )
 from kernelopt.solving.completion import with_best_variables, with_multipliers
 from kernelopt.solving.multipliers import with_supporting_multipliers
-from kernelopt.solving.representations import representations
+from kernelopt.solving.representations import in_better_spans
 from kernelopt.solving.route import Candidate, Request
 from kernelopt.solving.search import Answer, judge, rank_of
+from kernelopt.solving.transforms.folding import folded
 from kernelopt.solving.witness.complete import checked
 
 
@@ -109,7 +110,7 @@ def check_for(solution: Solution, declaration: Declaration, form: Form) -> tuple
         p.span.kernel.explicit and not own.functions[n or ""].kernel.explicit
         for p, n in zip(given, names, strict=True)
     ):
-        form = next(representations(form), form)
+        form = in_better_spans(form)
     spans = [replace(form.blocks[indices[0]].span) for indices in outputs(form)]
     predictors = [on_span(predictor, span)[0] for predictor, span in zip(given, spans, strict=True)]
     point, recipes = point_of(own, declaration, form), recipes_of(declaration)
@@ -126,12 +127,16 @@ def check_for(solution: Solution, declaration: Declaration, form: Form) -> tuple
     point = with_predictors(form, point, predictors, [None] * len(spans))
     # Two duals can give one name to terms of different scales, so the slopes are found anew.
     point = replace(point, mu=np.full_like(point.mu, np.nan))
-    check = _best_check(
-        with_best_variables(form, point)[0],
-        point.z,
-        form,
-        lambda p: checked(Claim(declaration, form, predictors, p), tol),
-    )
+
+    def check_of(completed: Point) -> Check:
+        found = checked(Claim(declaration, form, predictors, completed), tol)
+        if found.certificate.ok or (other := folded(form)) is form:
+            return found
+        return min(
+            found, checked(Claim(declaration, other, predictors, completed), tol), key=rank_of
+        )
+
+    check = _best_check(with_best_variables(form, point)[0], point.z, form, check_of)
 
     # The solution's functions may rest on other points, or on another kernel.
     if recipes:

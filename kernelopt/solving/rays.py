@@ -22,7 +22,7 @@ from kernelopt.kernels import gram_factor
 from kernelopt.kernels.span import Span
 from kernelopt.limits import require_memory
 from kernelopt.solving.backends import call_backend
-from kernelopt.solving.representations import representations
+from kernelopt.solving.representations import in_better_spans
 from kernelopt.solving.route import Request
 from kernelopt.solving.routes.direct.cost import cost_of
 from kernelopt.solving.routes.direct.refine import refinements
@@ -50,7 +50,7 @@ def raise_if_no_optimum(form: Form, request: Request, among: np.ndarray | None =
 
     `among` limits the search to some rows of a primal, or to some variables of a dual.
     """
-    form, _ = Centering().apply(next(representations(form), form))
+    form, _ = Centering().apply(in_better_spans(form))
     if among is None or not form.expansions:
         directions = contradictions(form)
         if found := steepest(directions, request, among, ordinary_norm(form)):
@@ -81,7 +81,7 @@ def _raise_at_edges(
 ) -> None:
     if any(not f.weight for f in form.functions) or form.expansions:
         require_memory(cost_of(form).memory, "the search for a separating direction")
-        form = next(representations(form), form)
+        form = in_better_spans(form)
     directions = cone_of(form, True)
     if (found := steepest(directions, request)) and found.least_norm == np.inf:
         if cone_of is recessions:

@@ -9,6 +9,7 @@ from kernelopt.form.blocks import ExpansionBlock, FunctionBlock
 from kernelopt.form.standard import Form
 from kernelopt.kernels.precision.extended import Orthonormal, can_extend
 from kernelopt.kernels.span import Span
+from kernelopt.solving.transforms.folding import folded
 
 AnyBlock = TypeVar("AnyBlock", FunctionBlock, ExpansionBlock)
 # The search for rays and the search for an answer want the same basis, which is slow to find.
@@ -20,16 +21,23 @@ def has_better(form: Form) -> bool:
 
 
 def representations(form: Form) -> Iterator[Form]:
-    """Forms that differ from this one only in their spans, so that their points are alike."""
+    """Forms whose points are like this one's, from the quickest to solve."""
+    if has_better(form):
+        yield (form := in_better_spans(form))
+    if (found := folded(form)) is not form:
+        yield found
+
+
+def in_better_spans(form: Form) -> Form:
     if not has_better(form):
-        return
+        return form
     pinned = {block.span for block in form.functions if block.shift is None}
     pinned |= {block.span for block in form.expansions if block.shift is None}
 
     def moved(blocks: tuple[AnyBlock, ...]) -> tuple[AnyBlock, ...]:
         return tuple(replace(b, span=better_span(b.span, b.span not in pinned)) for b in blocks)
 
-    yield replace(form, functions=moved(form.functions), expansions=moved(form.expansions))
+    return replace(form, functions=moved(form.functions), expansions=moved(form.expansions))
 
 
 def better_span(span: Span, anchored: bool) -> Span:

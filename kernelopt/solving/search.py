@@ -1,6 +1,7 @@
 """Judge the routes' candidates, in each representation of the form, until a certificate holds."""
 
 from collections.abc import Iterator
+from heapq import nsmallest
 from itertools import chain
 from typing import NamedTuple
 
@@ -24,10 +25,16 @@ from kernelopt.solving.predictors import predictors
 from kernelopt.solving.rays import raise_if_falling
 from kernelopt.solving.representations import representations
 from kernelopt.solving.route import Candidate, Request
+from kernelopt.solving.transforms.scaling import units_of
 from kernelopt.solving.witness.complete import checked
+from kernelopt.solving.witness.tightening import moved_to_witnesses
 
-# Among answers that are this far from certified, most of their errors tell more than the worst.
+# Among answers that are this far from certified, the proved gap tells more than the worst error.
 FAR_FROM_CERTIFIED = 1e-3
+# An answer is moved to its witness so often. In 2,000 badly scaled programs, a third was no help.
+MOST_MOVES = 2
+# Without a witness the ranks are rough, so this many of the best answers get a full search for one.
+THOROUGH_SEARCHES = 3
 
 
 class Answer(NamedTuple):
@@ -43,38 +50,46 @@ class Answer(NamedTuple):
 @np.errstate(all="ignore")
 def search(declaration: Declaration, form: Form, start: Point | None, request: Request) -> Answer:
     """The first certified answer, or else the one that came closest."""
-    best: tuple[tuple[float, float], Answer, Candidate] | None = None
+    best: list[tuple[Answer, Candidate]] = []
     failure: cp.SolverError | None = None
     is_free = request.refine and not request.options
     for equal in chain([form], representations(form) if is_free else ()):
         try:
-            for found, candidate in _judged(
-                declaration, equal, start if equal is form else None, request
-            ):
-                if best is None and not found.check.certificate.ok:
+            for found in _judged(declaration, equal, start if equal is form else None, request):
+                if not (best or found[0].check.certificate.ok):
                     raise_if_falling(form, request)
-                if (rank := rank_of(found.check)) < (best[0] if best else (np.inf,)):
-                    best = rank, found, candidate
+                best = nsmallest(THOROUGH_SEARCHES, [*best, found], key=_rank) if best else [found]
         except cp.SolverError as error:
             failure = error
-            if best is None:
+            if not best:
                 raise_if_falling(form, request)
-        if (best is not None and is_sharp(best[1].check)) or request.is_late:
+        if (best and is_sharp(best[0][0].check)) or request.is_late:
             break
-    if best is None or (hasattr(failure, "ray") and not best[1].check.certificate.ok):
+    if not best or (hasattr(failure, "ray") and not best[0][0].check.certificate.ok):
         raise failure or cp.SolverError("every answer that was found overflows float64")
-    _, answer, candidate = best
     with single_threaded_blas():
-        if not answer.check.certificate.ok:
-            answer = answer._replace(
-                check=checked(answer.check.claim, request.tol, is_late=request.is_overdue)
-            )
+        answer, candidate = best[0] if best[0][0].check.certificate.ok else _thorough(best, request)
         if candidate.refined is None:
             return answer
         exact, interval = settled(
             declaration, answer.exact.form, Candidate(candidate.refined, ""), request
         )
     return answer._replace(exact=exact, interval=interval)
+
+
+def _thorough(best: list[tuple[Answer, Candidate]], request: Request) -> tuple[Answer, Candidate]:
+    """The first that a full search for a witness certifies, or else the first, with its bounds."""
+    found = []
+    for answer, candidate in best:
+        check = checked(answer.check.claim, request.tol, is_late=request.is_overdue)
+        found.append((answer._replace(check=check), candidate))
+        if check.certificate.ok or request.is_late:
+            break
+    return found[-1] if found[-1][0].check.certificate.ok else found[0]
+
+
+def _rank(found: tuple[Answer, Candidate]) -> tuple[float, ...]:
+    return rank_of(found[0].check)
 
 
 def is_sharp(check: Check) -> bool:
@@ -92,7 +107,7 @@ def _has_tight_rows(point: WitnessPoint) -> bool:
     return any(point.is_met[c.at].any() for c in point.side.conditions if not c.cones.is_zero)
 
 
-def rank_of(check: Check) -> tuple[float, float]:
+def rank_of(check: Check) -> tuple[float, ...]:
     """Less is better. An answer for which no witness was found is ranked by what it violates."""
     found = check.certificate
     if found.ok:
@@ -100,23 +115,55 @@ def rank_of(check: Check) -> tuple[float, float]:
     errors = [error for side in check.claim.sides for _, error in violations(side)]
     errors += [found.residuals.get(name, 0.0) for name in ("conversion", "rounding")]
     errors += [check.claim.point.uncertainty or 0.0, relative(check.pair.gap, check.size)]
-    # Small residuals with no witness can still be far from the optimum.
-    has_witness, doubt = np.isfinite(found.gap), check.tol**0.5
-    errors.append(min(found.residuals.get("distance", 0.0), doubt / 2) if has_witness else doubt)
-    spread = np.log(np.clip(errors, EPSILON, 1)).mean() + has_witness * np.log(EPSILON)
-    return float(np.clip(max(errors), check.tol, FAR_FROM_CERTIFIED)), float(spread)
+    doubt = check.tol**0.5
+    if np.isfinite(found.gap):
+        # The whole gap has the objective's rounding, which says nothing of a better w.
+        errors += [
+            found.gap * (found.gap > doubt),
+            min(found.residuals.get("distance", 0.0), doubt / 2),
+        ]
+        rest = 0.0, found.gap * check.size
+    else:
+        # Small residuals with no witness can still be far from the optimum.
+        errors.append(doubt)
+        rest = 1.0, float(np.log(np.clip(errors, EPSILON, 1)).mean())
+    return float(units_of(np.clip(max(errors), check.tol, FAR_FROM_CERTIFIED))), *rest
 
 
 def _judged(
     declaration: Declaration, form: Form, start: Point | None, request: Request
 ) -> Iterator[tuple[Answer, Candidate]]:
-    for candidate in candidates(form, start, request):
+    tried: list[Answer] = []
+    for candidate in _without_repeats(candidates(form, start, request)):
         if not is_finite(form, candidate.point):
             continue
         answer = judge(declaration, form, candidate, request, bounds=False)
         yield answer, candidate
         if is_sharp(answer.check) or candidate.is_final or request.is_late:
             return
+        if request.refine and all(block.span.kernel.explicit for block in form.blocks):
+            tried = [min([*tried, answer], key=lambda each: rank_of(each.check))]
+    for _ in range(MOST_MOVES):
+        if not tried or (best := min(tried, key=lambda a: rank_of(a.check))).check.certificate.ok:
+            return
+        tried = []
+        for point in moved_to_witnesses(best.check.claim):
+            if is_finite(form, point) and not request.is_late:
+                candidate = Candidate(point, best.route, is_raw=True)
+                tried.append(judge(declaration, form, candidate, request, bounds=False))
+                yield tried[-1], candidate
+
+
+def _without_repeats(found: Iterator[Candidate]) -> Iterator[Candidate]:
+    """Refinements often end on one point, and each check of it would be the same."""
+    seen = set()
+    for candidate in found:
+        point = candidate.point
+        arrays = [point.x, point.z, point.mu, *chain(*point.vectors)]
+        key = hash((candidate.is_raw, *(a.tobytes() for a in arrays if a is not None)))
+        if key not in seen or candidate.is_final:
+            yield candidate
+        seen.add(key)
 
 
 def judge(

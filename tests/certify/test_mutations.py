@@ -17,7 +17,7 @@ from kernelopt.solving.routes.working_set.route import WORKING_SET
 from kernelopt.solving.transforms.centering import Centering
 from kernelopt.solving.transforms.lifting import Lifting
 from kernelopt.solving.transforms.scaling import Scaling
-from tests.support import SIDES, make, program, sample
+from tests.support import SIDES, assert_close, make, program, sample
 
 SMALL = 1e-5
 # A smooth objective rises by only the square of an error in w, and `tol` is 1e-8.
@@ -33,7 +33,9 @@ def is_certified(solvable, **options):
         return solvable.solve(**options).certificate.ok
 
 
-def only(monkeypatch, route):
+def only(monkeypatch, route, moves=0):
+    """An answer that is moved to its witness can lose its fault."""
+    monkeypatch.setattr(search, "MOST_MOVES", moves)
     monkeypatch.setattr(dispatch, "routes", lambda form, request: (route,))
 
 
@@ -89,10 +91,7 @@ def other_kernel(form, size):
     return replace(form, functions=moved[0], expansions=moved[1]), with_values
 
 
-@pytest.mark.parametrize("fault", [None, longer_w, other_costs, other_kernel])
-@pytest.mark.parametrize("name", ROUTES)
-def test_a_fault_in_a_route(monkeypatch, name, fault):
-    route, declare = ROUTES[name]
+def plant(monkeypatch, route, fault):
     run, size = type(route).run, SMALL_IF_SMOOTH if route is NEWTON else SMALL
 
     def faulty(self, form, start, request):
@@ -100,9 +99,25 @@ def test_a_fault_in_a_route(monkeypatch, name, fault):
         for _, candidate in zip(range(2), run(self, form, start, request), strict=False):
             yield replace(candidate, point=spoil(candidate.point))
 
-    only(monkeypatch, route)
     monkeypatch.setattr(type(route), "run", faulty)
+
+
+@pytest.mark.parametrize("fault", [None, longer_w, other_costs, other_kernel])
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_fault_in_a_route(monkeypatch, name, fault):
+    route, declare = ROUTES[name]
+    only(monkeypatch, route)
+    plant(monkeypatch, route, fault)
     assert is_certified(declare()) == (fault is None)
+
+
+@pytest.mark.parametrize("fault", [longer_w, other_costs, other_kernel])
+def test_a_faulty_answer_is_mended_by_its_witness(monkeypatch, fault):
+    (route, declare), X = ROUTES["direct, dual"], sample(10)[0]
+    right = declare().solve().decision_function(X)
+    only(monkeypatch, route, search.MOST_MOVES)
+    plant(monkeypatch, route, fault)
+    assert_close(declare().solve().decision_function(X), right, 1e-9)
 
 
 @pytest.mark.parametrize("side", SIDES)

@@ -32,9 +32,6 @@ def expected_failures(estimator):
 def test_scikit_learn_check(estimator, check):
     # That check's data leave ν = 0.35 a margin of 5e-12, which float64 cannot certify.
     is_lost = isinstance(estimator, estimators.NuSVC) and "sparse_tag" in repr(check)
-    # This one weighs a class by 1e7, and the optimum is 5e-8 of the terms that cancel in it.
-    is_logistic = isinstance(estimator, estimators.KernelLogisticRegression)
-    is_lost |= is_logistic and "class_weight_classifiers" in repr(check)
     with pytest.warns(CertificateWarning) if is_lost else nullcontext():
         check(estimator)
 

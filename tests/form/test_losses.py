@@ -42,6 +42,11 @@ FORMULAS = {
     "exp": Formula(losses.Exp, mp.exp, lambda m: x_log(m, m) - m),
     "log": Formula(losses.Logarithm, lambda y: -mp.log(y), lambda m: -1 - mp.log(-m)),
     "entropy": Formula(losses.Entropy, lambda y: x_log(y, y), lambda m: mp.exp(m - 1)),
+    "binary entropy": Formula(
+        losses.BinaryEntropy,
+        lambda y: x_log(y, y) + (1 - y) * mp.log1p(-y),
+        lambda m: mp.log1p(mp.exp(m)),
+    ),
     "softplus": Formula(
         losses.Softplus, lambda y: mp.log1p(mp.exp(y)), lambda m: x_log(m, m) + x_log(1 - m, 1 - m)
     ),
@@ -77,6 +82,7 @@ def drawn(formula, rng, reach=0.0):
     y *= (
         1.0 if loss.degree is None and not loss.domain else 10.0 ** rng.uniform(-reach, reach, size)
     )
+    y = np.minimum(y / 12, 0.24) if loss.top == 1 else y
     return loss, y if loss.domain else y * rng.choice([-1, 1], size)
 
 
@@ -159,7 +165,7 @@ def test_the_conditions_admit_the_slopes_at_which_the_conjugate_is_finite(formul
     rng = np.random.default_rng(3)
     loss, y = drawn(formula, rng)
     far = [mp.mpf(10) ** k * sign for k in (-99, 100) for sign in (1, -1)]
-    far = [entry for entry in far if entry > 0 or not loss.domain]
+    far = [entry for entry in far if (entry > 0 or not loss.domain) and entry < loss.top]
     for factor in (1.01, -1.0, 50.0):
         mu = loss.gradient(y) * np.resize(np.repeat([1, factor][-formula.width :], COUNT), y.size)
         is_admitted = all(

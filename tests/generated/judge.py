@@ -81,6 +81,9 @@ def outcome(p):
         if not lower - margin <= best.value <= upper + margin:
             return "false bounds", f"{lower!r}, {upper!r} for {float(best.value)!r}"
         fault = _fault(p, model, solution, best)
+        is_plain = certificate.ok and not (certificate.moved or "floor" in certificate.residuals)
+        if is_plain and upper - lower > 2 * certificate.tol * abs(best.value) + margin:
+            fault = fault or "loose bounds"
     if certificate.ok:
         return fault or "certified", particulars
     worst = max([("gap", certificate.gap), *certificate.residuals.items()], key=lambda e: e[1])

@@ -56,7 +56,7 @@ def test_the_judge_of_cones_catches_a_wrong_answer(best, verdict):
     assert cones.outcome(function_above(2), best)[0] == verdict
 
 
-@pytest.mark.parametrize("seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 24902])
+@pytest.mark.parametrize("seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 24902])
 def test_problems_whose_terms_cancel_beyond_float64(seed):
     assert judge.outcome(problem(seed))[0] in judge.HONEST
 
@@ -102,3 +102,10 @@ def test_the_judge_catches_the_answer_to_another_problem(solved, verdict, monkey
     other = judge.declared(replace(PAIR, **solved))
     monkeypatch.setattr(judge, "declared", lambda _: other)
     assert judge.outcome(PAIR)[0] == verdict
+
+
+# Probabilities far below 1e-16, rows that repeat each other, more features than multipliers, and
+# squares that are lost in rounding.
+@pytest.mark.parametrize("seed", [20041, 20071, 20264, 20062, 21774, 21657, 20687, 21382])
+def test_problems_that_need_an_exact_witness(seed):
+    assert judge.outcome(problem(seed))[0] == "certified"

@@ -99,12 +99,10 @@ def share_of_bound(span, coef=None, w=None):
             exact = F * (
                 F.transpose() * arb_mat(coef.tolist()) if w is None else arb_mat(w.tolist())
             )
-        shares = []
-        for values, bound in (afresh(span, coef, w, precise) for precise in (False, True)):
-            errors = abs(np.array((exact - arb_mat(values.tolist())).tolist(), dtype=float))
-            assert np.isfinite(bound).all()
-            shares.append((errors / bound.clip(np.finfo(float).tiny)).max())
-    return max(shares)
+        values, bound = afresh(span, coef, w)
+        errors = abs(np.array((exact - arb_mat(values.tolist())).tolist(), dtype=float))
+    assert np.isfinite(bound).all()
+    return (errors / bound.clip(np.finfo(float).tiny)).max()
 
 
 def sample(seed, n, width, spread, offset):
@@ -135,30 +133,11 @@ def test_the_bound_holds_centred_features(kernel, seed, width, spread, offset, s
     assert share_of_bound(span, np.resize(coef, (span.size, 1))) <= 1
 
 
-@needs_long_double
-@pytest.mark.parametrize("kernel", [RBF(0.9), 3 * Matern(nu=2.5).on(0) + Polynomial(3)], ids=repr)
-def test_a_precise_pass_keeps_what_cancels_in_float64(kernel):
-    A = np.random.default_rng(0).normal(size=(150, 2))
-    coef = np.r_[np.ones(150), -np.ones(150)]
-    span = Span(kernel, np.r_[A, A + 1e-9])
-    bound = afresh(span, coef, None, precise=True)[1]
-    assert (bound < 0.2 * EPS * abs(kernel(span.points)) @ abs(coef)).all()
-    assert share_of_bound(span, coef[:, None]) <= 1
-
-
 @pytest.mark.parametrize("copies", [3, 3000])
-@pytest.mark.parametrize("precise", [False, True])
-def test_the_bound_holds_the_sum_of_a_repeated_points_coefficients(copies, precise):
+def test_the_bound_holds_the_sum_of_a_repeated_points_coefficients(copies):
     coef = np.r_[np.full(copies, 0.1), -0.1 * copies]
-    values, bound = afresh(Span(RBF(), np.zeros((copies + 1, 1))), coef, None, precise)
+    values, bound = afresh(Span(RBF(), np.zeros((copies + 1, 1))), coef, None)
     assert abs(Fraction(values[0]) - sum(map(Fraction, coef))) <= bound[0]
-
-
-def test_a_precise_pass_is_the_usual_one_where_long_double_is_no_longer(monkeypatch):
-    monkeypatch.setattr("kernelopt.kernels.predictor.LONG_SHARE", 1.0)
-    A, coef = sample(0, 30, 3, 1, 0)
-    span = Span(RBF(), A)
-    np.testing.assert_array_equal(afresh(span, coef, None, True), afresh(span, coef, None))
 
 
 def test_the_bound_holds_orthonormal_features():

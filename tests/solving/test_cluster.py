@@ -110,12 +110,11 @@ def test_a_product_is_that_of_the_matrix(client, seed, is_square, store):
     assert (executed(client) > before).all()
 
 
-@pytest.mark.parametrize("precise", [False, True])
-def test_the_bound_on_rounding_holds_across_blocks(client, precise):
+def test_the_bound_on_rounding_holds_across_blocks(client):
     far, before = 100 * np.arange(1100.0)[:, None], executed(client)
     coef = np.r_[np.full(550, 0.1), np.full(550, -0.1 + 1e-9)]
     with on_cluster(client):
-        values, bound = afresh(Span(ko.RBF() + 1, far), coef, None, precise)
+        values, bound = afresh(Span(ko.RBF() + 1, far), coef, None)
     for i in (0, -1):
         assert abs(Fraction(values[i]) - Fraction(coef[i]) - sum(map(Fraction, coef))) <= bound[i]
     assert (executed(client) > before).all()

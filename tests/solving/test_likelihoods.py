@@ -10,6 +10,7 @@ from sklearn.linear_model import GammaRegressor, PoissonRegressor
 
 import kernelopt as ko
 from kernelopt.solving.routes.newton.descent import Descent
+from tests.modeling.duality.test_derivations import worst
 from tests.support import Plain, assert_close, plain_minimum
 
 KERNEL, ORIGIN = ko.RBF(1.0), [[0.0]]
@@ -57,7 +58,7 @@ def test_the_dual_has_the_same_fit(name):
     program = fit(f, LOSSES[name](f(X)))
     primal, dual = program.solve(), program.dualize().solve()
     assert_close(dual.decision_function(X), primal.decision_function(X), 1e-6)
-    assert dual.solver == "Newton" or name not in ("Poisson", "Gamma")
+    assert dual.solver == "Newton"
 
 
 def test_a_priced_cone_keeps_the_newton_route():
@@ -153,3 +154,10 @@ def test_a_domain_that_the_constraints_shut_out_is_infeasible(loss):
     program = fit(f, cp.sum(f(X) - loss(f(X)))).subject_to(negative=f(X[:1]) <= -1)
     with pytest.raises(ko.Infeasible, match="'negative', the domain of 'loss'"):
         program.solve()
+
+
+def test_the_dual_of_a_logarithm_with_zero_counts_meets_its_conditions():
+    f = ko.Function(KERNEL)
+    steps = (program := fit(f, LOSSES["identity link"](f(X)))).derive()
+    assert "α ≥ 0" in repr(steps.dual)
+    assert worst(steps.at(program.solve())) < 1e-8

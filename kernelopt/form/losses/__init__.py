@@ -1,6 +1,7 @@
 """The terms that a standard form keeps whole, in place of cones. One class to a kind."""
 
 from kernelopt.form.losses.base import Condition, Hessian, Loss, diagonal
+from kernelopt.form.losses.binary_entropy import BinaryEntropy
 from kernelopt.form.losses.entropy import Entropy
 from kernelopt.form.losses.exponential import Exp
 from kernelopt.form.losses.log_sum_exp import LogSumExp
@@ -12,6 +13,7 @@ from kernelopt.form.losses.squares import Squares
 
 __all__ = [
     "AbsolutePower",
+    "BinaryEntropy",
     "Condition",
     "Entropy",
     "Exp",

@@ -56,6 +56,10 @@ class Loss(ABC):
     is_steep: ClassVar[bool] = True
     # Whether it is y log y, whose conjugate over a simplex is a log-sum-exp.
     is_entropy: ClassVar[bool] = False
+    # Whether adding t to all the entries of a term adds t to ℓ.
+    follows_shifts: ClassVar[bool] = False
+    # The largest entry that y may have.
+    top: ClassVar[float] = np.inf
 
     def argument(self, x: np.ndarray) -> np.ndarray:
         return self.D @ x + self.e
@@ -153,10 +157,14 @@ def entrywise(curvature: np.ndarray) -> Hessian:
     return Hessian(curvature, lambda dy: curvature * dy)
 
 
-def divergences(a: Ball, log_p: Ball) -> np.ndarray:
-    """A bound on a·log(a/p) - a + p, for an a that is known not to be negative."""
+def divergences(a: Ball, log_p: Ball, difference: Ball | None = None) -> np.ndarray:
+    """A bound on a·log(a/p) - a + p, for an a that is known not to be negative.
+
+    `difference` is ±(a - p), where that is known more closely than either.
+    """
     p = log_p.exp()
-    by_squares = ((a - p) * ((a - p) / p)).upper
+    known = [a - p] if difference is None else [a - p, difference]
+    by_squares = np.minimum.reduce([(d * (d / p)).upper for d in known])
     # It is convex in a, and so largest at an end.
     ends = [np.maximum(end, 0) for end in (a.lower, a.upper)]
     logs = [a.of(np.where(end > 0, end, 1.0)).log() for end in ends]

@@ -21,6 +21,7 @@ class LogSumExp(Loss):
     """ℓ(y) = log Σ exp yⱼ over each row of a matrix."""
 
     is_entrywise = False
+    follows_shifts = True
 
     def _rows(self, y: np.ndarray) -> np.ndarray:
         return y.reshape(self.shape, order="F")
@@ -75,7 +76,11 @@ class LogSumExp(Loss):
         return self._normalized(y)[0] * self.weights
 
     def fenchel_gaps(self, y: Ball, mu: Ball) -> np.ndarray:
-        gaps = divergences(mu, y.of(self.row_weights).log() + self._normalized(y)[1])
+        log_p = y.of(self.row_weights).log() + self._normalized(y)[1]
+        # μ and p have one sum, so the likeliest class differs by as much as all the others.
+        likeliest = np.arange(self.shape[0]), self._rows(y.mid).argmax(axis=1)
+        others = (mu - log_p.exp()).reshape(*self.shape).replaced(likeliest, 0.0)
+        gaps = divergences(mu, log_p, others.replaced(likeliest, others.sum(axis=1)).reshape(-1))
         return np.where(self.row_weights > 0, gaps, 0.0)
 
     def multiplier_conditions(self) -> list[Condition]:

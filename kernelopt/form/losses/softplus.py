@@ -45,17 +45,21 @@ class Softplus(Loss):
         return _softplus(y) * self.weights
 
     def fenchel_gaps(self, y: Ball, mu: Ball) -> np.ndarray:
-        """The divergence of (μ, weight - μ) from the weighted probabilities of the two classes."""
-        log_weights = y.of(self.weights).log()
-        first = divergences(mu, log_weights - _softplus(-y))
-        second = divergences(self.weights - mu, log_weights - _softplus(y))
-        return np.where(self.weights > 0, (y.of(first) + second).upper, 0.0)
+        return np.where(self.weights > 0, binary_divergences(mu, self.weights, y), 0.0)
 
     def multiplier_conditions(self) -> list[Condition]:
         used = self.weights > 0
         below = -diagonal(np.ones(used.size))[used]
         ceiling = Condition(PositiveCones(below.shape[:1]), below, self.weights[used])
         return [*signed(self.weights), ceiling]
+
+
+def binary_divergences(a: Ball, total: np.ndarray, odds: Ball) -> np.ndarray:
+    """A bound on the divergence of (a, total - a) from the total, shared out by the log odds."""
+    log_total = a.of(total).log()
+    first = log_total - _softplus(-odds)
+    second = divergences(total - a, log_total - _softplus(odds), a - first.exp())
+    return (a.of(divergences(a, first)) + second).upper
 
 
 def _softplus(y: Ball) -> Ball:

@@ -124,7 +124,7 @@ class Differentiated(BuiltIn):
     depth: int
 
     def __init__(self, kernel: Kernel, depth: int) -> None:
-        self._store(kernel=kernel, depth=depth, _tile_dtype=kernel._tile_dtype)
+        self._store(kernel=kernel, depth=depth)
 
     @property
     def trusted(self) -> bool:  # type: ignore[override]
@@ -158,7 +158,7 @@ class Differentiated(BuiltIn):
             rows, columns = list(_groups(left_kinds, x[2])), list(_groups(right_kinds, z[2]))
             if len(rows) == len(columns) == 1:
                 return block(x, z, rows[0][0], columns[0][0])
-            tile: np.ndarray = np.empty((len(x[2]), len(z[2])), self._tile_dtype)
+            tile: np.ndarray = np.empty((len(x[2]), len(z[2])))
             for a, i in rows:
                 for b, j in columns:
                     where = (i, j) if slice in (type(i), type(j)) else np.ix_(i, j)

@@ -16,7 +16,7 @@ from kernelopt.kernels.tiles import Tiles, assemble
 _VALUES = (
     *("trusted", "explicit", "features", "_symmetric", "_strictly_positive", "_never_negative"),
     *("_tiles", "_diagonal", "_leaf_kernels", "_written", "_entry_rounding", "_feature_rounding"),
-    *("_feature_derivative", "_has_long_values"),
+    "_feature_derivative",
 )
 # The same, of a `gram_derivative`.
 _DERIVATIVES = (

@@ -31,7 +31,6 @@ Column = Callable[[int], np.ndarray]
 class DotProduct(BuiltIn):
     """k(x, z) = g(scale·x·z + c)."""
 
-    _has_long_values = True
     scale: float
     c: float
 
@@ -50,9 +49,6 @@ class DotProduct(BuiltIn):
 
     def _formula(self, X: Points, Z: Points, rough: bool) -> Tiles:
         return inner_products(X, Z).then(self._of_products)
-
-    def _long_values(self, X: Points, Z: Points) -> np.ndarray:
-        return self._of_products(_products(X, Z))
 
     def _diagonal(self, X: Points) -> np.ndarray:
         return self._of_products(squared_norms(X))

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelopt.arrays import Points
 from kernelopt.kernels.calculus.leibniz import Table
-from kernelopt.kernels.formulas.distances import negative_squares, squared_distances
+from kernelopt.kernels.formulas.distances import negative_squares
 from kernelopt.kernels.formulas.formula import ATOM, Term, Writer
 from kernelopt.kernels.formulas.radial import Radial
 from kernelopt.kernels.formulas.widths import Exponential, Widths
@@ -48,9 +48,6 @@ class RBF(Exponential, Radial):
     def _formula(self, X: Points, Z: Points, rough: bool) -> Tiles:
         tiles, bound = negative_squares(X, Z, self.gamma, 1, rough)
         return tiles.then(lambda exponents: cut_off_exp(exponents, bound))
-
-    def _long_values(self, X: Points, Z: Points) -> np.ndarray:
-        return np.exp(-squared_distances(X, Z, self._long_gamma))
 
     def _written(self, writer: Writer) -> Term:
         if self._has_one_gamma:

@@ -42,10 +42,6 @@ class Laplacian(Exponential):
         tiles = negative_manhattan(X, Z, self.gamma)
         return tiles.then(lambda exponents: cut_off_exp(exponents, -exponents.min()))
 
-    def _long_values(self, X: Points, Z: Points) -> np.ndarray:
-        tiles = negative_manhattan(X, Z, self._long_gamma)
-        return np.exp(tiles.evaluate(tiles.rows, tiles.columns))
-
     def _written(self, writer: Writer) -> Term:
         if self._has_one_gamma:
             return writer.term(ATOM, "exp(−@)", writer.times(self.gamma, "‖x − z‖₁"))

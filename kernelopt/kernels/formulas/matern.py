@@ -13,7 +13,7 @@ from kernelopt.kernels.calculus.cells import Cells
 from kernelopt.kernels.calculus.leibniz import Order, Table, weighted_sum
 from kernelopt.kernels.calculus.radial_derivatives import distance_ranges, pairings
 from kernelopt.kernels.formulas.bessel import LARGE_ORDER, is_elementary, matern
-from kernelopt.kernels.formulas.distances import negative_squares, squared_distances
+from kernelopt.kernels.formulas.distances import negative_squares
 from kernelopt.kernels.formulas.formula import ATOM, PRODUCT, Term, Writer
 from kernelopt.kernels.formulas.gaussian import RBF
 from kernelopt.kernels.formulas.radial import Radial
@@ -66,15 +66,6 @@ class Matern(WithWidths, Radial):
         rough = rough and is_elementary(self.nu) and self.nu <= _HIGHEST_ROUGH_ORDER
         tiles, _ = negative_squares(X, Z, self._rate, self._slope, rough)
         return tiles.then(lambda tile: matern(self.nu, np.abs(tile, out=tile)))
-
-    @property
-    def _has_long_values(self) -> bool:  # type: ignore[override]
-        return self._is_gaussian or is_elementary(self.nu)
-
-    def _long_values(self, X: Points, Z: Points) -> np.ndarray:
-        if self._is_gaussian:
-            return self._gaussian._long_values(X, Z)
-        return matern(self.nu, squared_distances(X, Z, self._gaussian._long_gamma))
 
     def _written(self, writer: Writer) -> Term:
         nu, distance = self.nu, writer.distance(self.sigma)

@@ -33,7 +33,6 @@ class InverseMultiquadric(Radial):
            [0.2 , 0.25]])
     """
 
-    _has_long_values = True
     c: float
     scale: float
     power: float
@@ -65,9 +64,6 @@ class InverseMultiquadric(Radial):
         tile *= self.scale
         tile += tile.dtype.type(self.c) ** 2
         return np.reciprocal(np.sqrt(tile, out=tile), out=tile)
-
-    def _long_values(self, X: Points, Z: Points) -> np.ndarray:
-        return self._of_squares(squared_distances(X, Z, 1.0))
 
     def _diagonal(self, X: Points) -> np.ndarray:
         return np.full(X.shape[0], 1 / self.c)

@@ -63,7 +63,6 @@ class WithWidths(BuiltIn):
 class Exponential(WithWidths):
     """k(x, z) = exp(-gamma·distance), with a width given as either sigma or gamma."""
 
-    _has_long_values = True
     gamma: Any
     _unused: str
 
@@ -90,11 +89,6 @@ class Exponential(WithWidths):
         if params.get("sigma") is not None or params.get("gamma") is not None:
             params = dict.fromkeys({"sigma", "gamma"} & set(self._arguments())) | params
         return super().replace(**params)
-
-    @property
-    def _long_gamma(self) -> Any:
-        given: Any = np.longdouble(self.gamma if self._unused == "sigma" else self.sigma)
-        return given if self._unused == "sigma" else self._gamma(given)
 
     @property
     def _has_one_gamma(self) -> bool:

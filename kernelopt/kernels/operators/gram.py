@@ -148,7 +148,7 @@ class Gram:
             return finite(product)
         # An exact rescaling keeps the coefficients inside float32's range.
         unit = math.ldexp(0.5, math.frexp(largest)[1])
-        is_long = used.size <= SHORT_SUM or self._kernel._tile_dtype is np.longdouble
+        is_long = used.size <= SHORT_SUM
         coef, sums = coef / unit, Summation(absolute, careful, is_long)
         if mirrored:
             product = np.empty((height, *coef.shape[1:]))

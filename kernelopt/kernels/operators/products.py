@@ -53,9 +53,9 @@ class Summation(NamedTuple):
         return np.hstack([dot(tile, signed), np.dot(np.abs(tile), sizes)])
 
 
-def careful_error(terms: int, is_long: bool = False) -> float:
+def careful_error(terms: int) -> float:
     """The most that a careful sum loses before its last rounding, in eps of its terms' sizes."""
-    if is_long or terms <= SHORT_SUM:
+    if terms <= SHORT_SUM:
         return (min(terms, LONGEST) + 2 * terms / SIDE) * LONG_SHARE / 2
     pairs = math.ceil(math.log2(max(min(terms, LONGEST) / _RUN, 1)))
     tiles = 2 * terms / SIDE * LONG_SHARE

@@ -45,7 +45,7 @@ def sum_rounding(
         loss = derivative_rounding(kernel, points, points[:count]) * crossed
     found = kernel._entry_rounding(points, points[:count], share_of(sizes, ceilings), tiled=True)
     loss = loss + np.where(is_value, found.of(sizes, ceilings), 0)
-    return EPSILON * (careful_error(count, kernel._tile_dtype is np.longdouble) * sizes + loss)
+    return EPSILON * (careful_error(count) * sizes + loss)
 
 
 def derivative_rounding(kernel: Kernel, X: Points, Z: Points) -> np.ndarray:
@@ -54,15 +54,12 @@ def derivative_rounding(kernel: Kernel, X: Points, Z: Points) -> np.ndarray:
 
 
 def feature_rounding(
-    kernel: Kernel, rows: Functionals, features: Points, w: np.ndarray, share: float = 1.0
+    kernel: Kernel, rows: Functionals, features: Points, w: np.ndarray
 ) -> np.ndarray:
-    """The most error in features @ w, given |w|. Its sums have a `share` of float64's eps.
-
-    The first features are those of `rows`.
-    """
+    """The most error in features @ w, given |w|. The first features are those of `rows`."""
     columns = w.reshape(len(w), -1)
     # Half an eps for each product and sum in any order, and for the subtraction of a center.
-    loss = (share * term_counts(features)[:, None] + 1) / 2 * (abs(features) @ columns)
+    loss = (term_counts(features)[:, None] + 1) / 2 * (abs(features) @ columns)
     for axes, members in rows.groups():
         if (errors := kernel._feature_rounding(rows.points[members], axes)) is not None:
             loss[: len(rows)][members] += errors @ columns

@@ -39,6 +39,12 @@ class Collected(NamedTuple):
         own = self.counts[rows], self.indices[entries], self.data[entries]
         return Collected(*own, self.constant[rows], self.rounding[rows])
 
+    def taken_from(self, number: float) -> "Collected":
+        rows = np.tile(np.arange(self.counts.size), 3)
+        addends = np.r_[np.full(self.counts.size, number), -self.constant, -self.rounding]
+        constant = exact_sums(rows, addends, self.counts.size)
+        return Collected(self.counts, self.indices, -self.data, *constant)
+
     def matrix(self, width: int) -> sp.csr_array:
         pointers = np.concatenate([[0], self.counts]).cumsum().astype(self.indices.dtype)
         return CSR((self.data, self.indices, pointers), (self.counts.size, width))

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernelopt.arrays import dense
 from kernelopt.form import losses
+from kernelopt.modeling.duality.algebra import is_binary_entropy
 from kernelopt.modeling.internals import Huber, Power
 from kernelopt.modeling.trees import constant_value
 
@@ -37,6 +38,8 @@ class Compiler(Protocol):
 def as_losses(atom: cp.Expression, compiler: Compiler) -> cp.Expression | None:
     """An affine expression in losses that equals the atom, if there is one."""
     y = atom.args[0]
+    if is_binary_entropy(atom) and y.shape == atom.shape:
+        return -compiler.terms(losses.BinaryEntropy, y.args[0])
     if type(atom) in ENTRYWISE:
         sign, kind = ENTRYWISE[type(atom)]
         return compiler.terms(kind, y) if sign > 0 else -compiler.terms(kind, y)

@@ -146,7 +146,7 @@ class Lowering:
             return self._quadratic(node, summed)
         rule = None if isinstance(node, special_index) else CANON_METHODS.get(type(node))
         affine = isinstance(node, AffAtom) and rule is None
-        if summed and not affine and (whole := as_losses(node, self)) is not None:
+        if summed and node.args and (whole := as_losses(node, self)) is not None:
             return whole
         args = [self._lower(arg, summed and affine, rule is not None) for arg in node.args]
         if rule is None:

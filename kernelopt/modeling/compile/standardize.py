@@ -59,7 +59,9 @@ class _FormBuilder:
                 # Even with no weight, as for a count of zero, a logarithm restricts its argument.
                 is_row = np.resize(is_used, loss.e.size)
                 cones = NonnegativeCones((int(np.count_nonzero(~is_row)),))
-                given.append((name, "domain", cones, y.taken(~is_row)))
+                given.append((name, "domain", cones, idle := y.taken(~is_row)))
+                if loss.top < np.inf:
+                    given.append((name, "domain", cones, idle.taken_from(loss.top)))
                 loss, y = loss.taken(is_used), y.taken(is_row)
             if loss.e.size:
                 losses.append(loss)

@@ -86,6 +86,11 @@ def terms_of(node: cp.Expression) -> Terms:
     return [alone(node)]
 
 
+def is_binary_entropy(node: cp.Expression) -> bool:
+    """entr(p) + entr(1 - p)."""
+    return is_entropy_pair(node) and terms_of(sum(arg.args[0] for arg in node.args)) == [number(1)]
+
+
 def _of_constant(node: cp.Constant) -> Terms:
     value = node.value
     if isinstance(node, Count):

@@ -13,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from kernelopt.modeling.duality.adjoints import along
-from kernelopt.modeling.duality.algebra import simplified, summed, terms_of
+from kernelopt.modeling.duality.algebra import is_binary_entropy, simplified, summed, terms_of
 from kernelopt.modeling.duality.cones import hyperbolic
 from kernelopt.modeling.duality.constants import Count
 from kernelopt.modeling.duality.monomials import (
@@ -31,7 +31,6 @@ from kernelopt.modeling.duality.monomials import (
 from kernelopt.modeling.duality.selections import Shape
 from kernelopt.modeling.duality.structure import (
     is_data,
-    is_entropy_pair,
     is_square,
     numbers,
     structure,
@@ -105,11 +104,6 @@ _SPECTRAL = {cp.normNuc: cp.sigma_max, cp.sigma_max: cp.normNuc}
 _SMOOTH = {cp.logistic: LOGISTIC, cp.exp: EXP, cp.log: LOG, cp.entr: ENTROPY}
 
 
-def is_binary_entropy(node: cp.Expression) -> bool:
-    """entr(p) + entr(1 - p)."""
-    return is_entropy_pair(node) and terms_of(sum(arg.args[0] for arg in node.args)) == [number(1)]
-
-
 def conjugate(node: cp.Expression, weight: Terms, new: NewMultiplier) -> AsMaximum | None:
     """None where no rule covers the atom."""
     y = node.args[0]
@@ -142,7 +136,7 @@ def conjugate(node: cp.Expression, weight: Terms, new: NewMultiplier) -> AsMaxim
     rule = BINARY_ENTROPY if is_binary_entropy(node) else _SMOOTH.get(type(node))
     # Even at no weight, a logarithm restricts its argument.
     if rule is None or (rule in _CONCAVE and not numbers(written(weight)).all()):
-        return None
+        return _counted_logarithm(node, weight, new) if rule is LOG else None
     return _smooth(node, weight, new, rule, y.args[0] if rule is BINARY_ENTROPY else y)
 
 
@@ -170,6 +164,13 @@ def _smooth(
             found.argument = terms_of(rule.argument(share))
     found.gain = summed(times(u, terms_of(rule.gain(share))), y.shape)
     return found
+
+
+def _counted_logarithm(node: cp.Expression, weight: Terms, new: NewMultiplier) -> AsMaximum:
+    """-u·log y, where some of the counts u are zero. There the multiplier is the price of y ≥ 0."""
+    v, u = new(node.shape, nonneg=True), written(times(-1, weight), node.shape)
+    gain = terms_of(cp.sum(u) - cp.sum(cp.rel_entr(u, v)))
+    return AsMaximum(node, weight, v, [(node.args[0], terms_of(-v))], gain)
 
 
 def _quadratic(node: cp.Expression, weight: Terms, new: NewMultiplier) -> AsMaximum:

@@ -95,5 +95,9 @@ def _attained(conjugate: AsMaximum) -> cp.Constraint:
     if products[0].shape != atom.shape:
         total = cp.sum(products[0], axis=atom.axis if atom.size > 1 else None)
         products = [cp.reshape(total, atom.shape, order="F")]
-    products += [written(conjugate.gain)] if conjugate.gain else []
-    return Equality(sum(products[1:], products[0]), cp.multiply(written(conjugate.weight), atom))
+    sides = sum(products[1:], products[0]), cp.multiply(written(conjugate.weight), atom)
+    if not conjugate.gain:
+        return Equality(*sides)
+    # The gain is a total. No entry's maximum can be exceeded, so the totals say as much.
+    paired, whole = (cp.sum(side) if atom.shape else side for side in sides)
+    return Equality(paired + written(conjugate.gain), whole)

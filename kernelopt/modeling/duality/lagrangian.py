@@ -21,11 +21,10 @@ from kernelopt.modeling.conic import read_constraint
 from kernelopt.modeling.declaration import Declaration, unused_name
 from kernelopt.modeling.duality import cones as rewrite
 from kernelopt.modeling.duality.adjoints import gathered, inner, spread
-from kernelopt.modeling.duality.algebra import terms_of
+from kernelopt.modeling.duality.algebra import is_binary_entropy, terms_of
 from kernelopt.modeling.duality.conjugates import (
     AsMaximum,
     conjugate,
-    is_binary_entropy,
 )
 from kernelopt.modeling.duality.monomials import Terms, is_constant, number, times
 from kernelopt.modeling.duality.names import Names

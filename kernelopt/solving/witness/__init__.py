@@ -8,6 +8,7 @@ slacks      the variables that mend an inequality and harm no other
 inward      a step that makes up the inequalities' shortfalls
 moving      the last resort, for rows with no interior
 feasible    the rounds of those, for one side
+tightening  the rows that are worth meeting exactly
 complete    both sides, with the answer's certificate
 rays        the same for a ray (with `rational`)
 """

@@ -8,14 +8,15 @@ import numpy as np
 from kernelopt.arrays import EPSILON
 from kernelopt.certify.check import Check, displacement, remoteness
 from kernelopt.certify.claim import Claim
+from kernelopt.certify.gap import Pair
 from kernelopt.certify.residuals import violations
 from kernelopt.certify.sides import Side
 from kernelopt.certify.witness import NO_ROWS, Move, Witness, WitnessPoint
 from kernelopt.form.standard import joined
-from kernelopt.relative import ratios
 from kernelopt.solving.witness.basis import MOST_DENSE_ENTRIES
 from kernelopt.solving.witness.feasible import Search
 from kernelopt.solving.witness.moving import with_moved_rows
+from kernelopt.solving.witness.tightening import row_prices, shares, tightenings
 
 # Equations this independent can be corrected without moving the answer by more than `tol`.
 WELL_POSED = 1e-6
@@ -34,14 +35,14 @@ def checked(
 
     `extra` is a margin that each row of the form should have at the witness.
     """
-    slack, price = _shares(claim)
+    slack, price = shares(claim)
     is_plain = np.any(np.minimum(slack, price)[claim.form.is_inequality] > tol**0.5)
     if not bounds and (is_plain or any(e > tol for s in claim.sides for _, e in violations(s))):
         return Check(claim, _at_answer(claim.variables), _at_answer(claim.multipliers), tol)
     if extra is not None:
         rest = np.zeros(claim.variables.matrix.shape[0] - extra.size)
         extra = joined([extra, rest]) if extra.any() else None
-    of_rows, of_costs = _prices(claim)
+    of_rows, of_costs = row_prices(claim)
     widest = np.inf if bounds or extra is not None else tol * _objective_terms(claim)
     searches = [
         SideSearch(claim.variables, of_rows, extra, tol, bounds, is_late, widest),
@@ -53,11 +54,12 @@ def checked(
         return best
     # Exactly tight rows remove only what rounding adds to the gap.
     is_exact = np.all(np.minimum(slack, price)[claim.form.is_inequality] <= EPSILON**0.5)
-    for tight in _tight_rows(claim, claim.form.is_inequality & (slack < price)) if is_exact else ():
+    for tight in tightenings(claim) if is_exact else ():
         if is_late() or best.certificate.ok:
             break
-        exact = [s.tightened(rows) or p for s, rows, p in zip(searches, tight, points, strict=True)]
-        best = min(best, Check(claim, exact[0], exact[1], tol), key=_shortfall)
+        exact = [s.tightened(*own) or p for s, own, p in zip(searches, tight, points, strict=True)]
+        if np.any(_widths(Pair(claim, exact[0], exact[1])) < _widths(best.pair)):
+            best = min(best, Check(claim, exact[0], exact[1], tol), key=_shortfall)
     if not best.certificate.ok and _has_kernel_directions(points[0]):
         # The directions magnify the rounding of their equations, which moved rows do not.
         moved = Check(claim, with_moved_rows(_at_answer(claim.variables)), points[1], tol)
@@ -71,19 +73,16 @@ def _has_kernel_directions(point: WitnessPoint) -> bool:
     return is_implicit and directions is not None and bool(directions.vectors)
 
 
+def _widths(pair: Pair) -> np.ndarray:
+    return np.array([pair.gap, pair.ends[1] - pair.ends[0]])
+
+
 def _shortfall(check: Check) -> float:
     return max(check.certificate.gap, check.certificate.residuals.get("distance", 0.0))
 
 
 def _at_answer(side: Side, from_origin: bool = False) -> WitnessPoint:
     return WitnessPoint(side, Witness(Move(np.zeros(side.width), {}), from_origin=from_origin))
-
-
-def _shares(claim: Claim) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's slack and its multiplier, in their units."""
-    (variables, multipliers), m = claim.sides, claim.form.b.size
-    slack = ratios(variables.image.mid[:m], variables.terms_at_units[:m])
-    return slack, ratios(claim.point.z, multipliers.units[:m])
 
 
 def _objective_terms(claim: Claim) -> float:
@@ -95,41 +94,6 @@ def _objective_terms(claim: Claim) -> float:
     losses = sum(np.abs(loss.values(y[at])).sum() for loss, at in form.loss_rows)
     norms = sum(block.curvature.mid * block.square.mid / 2 for block in claim.blocks)
     return float(np.abs(form.q) @ np.abs(side.u.mid) + losses + norms)
-
-
-def _prices(claim: Claim) -> list[np.ndarray]:
-    """For each row of each side, the size of the other side's multiplier."""
-    variables, multipliers = claim.sides
-    m, n = claim.form.A.shape
-    of_rows, slack = np.zeros(variables.matrix.shape[0]), np.zeros(multipliers.width)
-    of_rows[:m], slack[:m] = np.abs(claim.point.z), np.abs(variables.image.mid[:m])
-    return [of_rows, joined([np.abs(variables.u.mid), (multipliers.absolute @ slack)[n:]])]
-
-
-def _tight_rows(claim: Claim, binds: np.ndarray) -> Iterator[list[np.ndarray]]:
-    """Rows of each side to meet exactly, so that their terms leave the gap.
-
-    First each inequality that binds and each idle one's multiplier, then the coordinates of
-    explicit sums too, and last only the bounds, so that no dear slack is raised.
-    """
-    variables, multipliers = claim.sides
-    is_idle, is_sign = np.zeros(multipliers.width), np.zeros(multipliers.matrix.shape[0], bool)
-    is_idle[: binds.size] = claim.form.is_inequality & ~binds
-    for _, cones, at, _ in multipliers.constraints:
-        is_sign[at] = not cones.is_zero
-    found = [np.flatnonzero(binds), np.flatnonzero(is_sign & (multipliers.absolute @ is_idle > 0))]
-    yield found
-    features = [
-        [
-            np.arange(at.start, at.stop)
-            for p, at in s.explicit_sums.items()
-            if p.block.is_regularized
-        ]
-        for s in claim.sides
-    ]
-    if any(features):
-        yield [np.concatenate([rows, *own]) for rows, own in zip(found, features, strict=True)]
-    yield [found[0][np.diff(variables.matrix.indptr)[found[0]] == 1], found[1]]
 
 
 @dataclass(frozen=True)
@@ -174,13 +138,13 @@ class SideSearch:
                 self._is_far
             )
 
-    def tightened(self, rows: np.ndarray) -> WitnessPoint | None:
+    def tightened(self, rows: np.ndarray, held: np.ndarray) -> WitnessPoint | None:
         """A near point with as many of the rows exactly tight as can be."""
         matrix = self.side.matrix
         for _ in range(2):
-            if not rows.size:
+            if not (rows.size or held.size):
                 break
-            search = Search(self.side, self.prices, rows)
+            search = Search(self.side, self.prices, rows, held=held)
             if search.rest.size * self.side.width > MOST_DENSE_ENTRIES:
                 break
             found = search.point(self._is_far)
@@ -191,9 +155,7 @@ class SideSearch:
             unmet, is_loose = own[~found.is_met[own]], np.zeros(self.side.width)
             is_loose[matrix[unmet].indices] = 1
             is_bound = (np.diff(matrix.indptr) == 1) & (self.side.absolute @ is_loose > 0)
-            rows = (
-                np.setdiff1d(rows, np.r_[unmet, np.flatnonzero(is_bound)])
-                if unmet.size
-                else NO_ROWS
-            )
+            if not unmet.size:
+                break
+            rows = np.setdiff1d(rows, np.r_[unmet, np.flatnonzero(is_bound)])
         return None

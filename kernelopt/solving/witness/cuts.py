@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from kernelopt.arrays import EPSILON
 from kernelopt.arrays.sparse import row_lengths
 from kernelopt.certify.sides import Place, Side
-from kernelopt.certify.witness import WitnessPoint
+from kernelopt.certify.witness import NO_ROWS, WitnessPoint
 from kernelopt.form.cones import Cones
 from kernelopt.form.standard import selection, stacked
 from kernelopt.solving.witness.basis import units_of
@@ -77,6 +77,7 @@ def linearized(
     prices: np.ndarray,
     point: WitnessPoint | None = None,
     extra: np.ndarray | None = None,
+    skipped: np.ndarray = NO_ROWS,
 ) -> Linearization:
     """At the point, or else at the answer. `extra` is a margin for each linear row."""
     image, height = side.image if point is None else point.image, side.matrix.shape[0]
@@ -107,6 +108,7 @@ def linearized(
     if extra is not None:
         mid = mid - extra
         is_unproved |= (extra > 0) & (mid < 0)
+    is_linear[skipped[skipped < height]] = False
     rows = np.flatnonzero(is_linear if point is None else is_linear & ~point.is_met[:height])
     groups.append(
         CutGroup(side.matrix[rows], mid[rows], radius[rows], is_unproved[rows], prices[rows])

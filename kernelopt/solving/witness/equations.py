@@ -90,10 +90,11 @@ def dependencies(
     side: Side,
     stages: tuple[tuple[np.ndarray, np.ndarray], ...],
     found: RightInverse,
-    wanted: np.ndarray,
+    is_needed: np.ndarray,
 ) -> list[tuple[int, np.ndarray]]:
-    """For the `wanted` of the other rows, weights that may show them to follow from the rest."""
+    """For the other rows, or the needed ones, weights that may show them to follow from these."""
     height, guesses = side.matrix.shape[0], list[tuple[int, np.ndarray]]()
+    wanted = (found.others < height) & (is_needed | (is_needed.size <= MOST_DEPENDENCIES))
     if wanted.sum() > MOST_DEPENDENCIES:
         return guesses
     for row, shares in zip(found.others[wanted], found.weights[wanted], strict=True):

@@ -28,6 +28,8 @@ FULL_RANK = 1e-13
 OUT_OF_REACH = 1e3
 # The priorities of equations that the search chose to add, and of those whose constants may move.
 OPTIONAL, MOVABLE = 1e-3, 0.1
+# That of the smallest coordinate of a sum, beside that of the largest.
+LEAST_COORDINATE = 1e-6
 # Such equations are not worth a dense program of more entries, which takes a tenth of a second.
 MOST_OPTIONAL_ENTRIES = 20_000
 
@@ -36,6 +38,7 @@ class Search:
     """`prices` are the other side's multipliers of the rows, and `tight` rows to meet exactly.
 
     `extra` is a margin that each row should have. Equations count as dependent below `cutoff`.
+    The `held` entries of u stay as they are.
     """
 
     def __init__(
@@ -45,11 +48,17 @@ class Search:
         tight: np.ndarray = NO_ROWS,
         extra: np.ndarray | None = None,
         cutoff: float = FULL_RANK,
+        held: np.ndarray = NO_ROWS,
     ) -> None:
         self.side, self.prices, self.extra, self.cutoff = side, prices, extra, cutoff
         self.units, self.is_free = units_of(side), ~side.is_value
+        self.is_free[held] = False
         priorities = np.zeros(side.image.mid.size)
         priorities[tight], self.is_optional = OPTIONAL, bool(tight.size)
+        for at in side.explicit_sums.values() if tight.size else ():
+            # Where not every coordinate can be met, the largest would leave the most in the gap.
+            order = side.terms_at_units[at].argsort().argsort()
+            priorities[at] *= LEAST_COORDINATE ** (1 - (order + 1) / order.size)
         for _, cones, at, have_data in side.conditions:
             if cones.is_zero:
                 priorities[at] = MOVABLE if have_data else 1.0
@@ -57,7 +66,7 @@ class Search:
         self.rest = np.flatnonzero(priorities)
         if self.rest.size:
             room = linearized(side, prices).room(self.units)
-            self.stages, self.rest = eliminated(side, self.rest, room)
+            self.stages, self.rest = eliminated(side, self.rest, room, self.is_free)
         self.priorities = priorities[self.rest]
         for _, columns in self.stages:
             self.is_free[columns] = False
@@ -125,12 +134,16 @@ class Search:
         step = step_to(point)
         if not self.rest.size:
             return Witness(step, self.stages), 0.0
+        if self.is_optional:
+            # A row that is to be tight needs no room.
+            near = linearized(self.side, self.prices, point, self.extra, self.rest)
+            near = near.through(self.substitution)
         room = near.room(self.units) * self.is_free
         found = right_inverse(
             self.rest, self.equations, self.priorities, self.basis, room, self.cutoff
         )
-        is_wanted = self.priorities[self.rest.searchsorted(found.others)] > OPTIONAL
-        implied = tuple(dependencies(self.side, self.stages, found, is_wanted))
+        is_needed = self.priorities[self.rest.searchsorted(found.others)] > OPTIONAL
+        implied = tuple(dependencies(self.side, self.stages, found, is_needed))
         witness = Witness(step, self.stages, found.rows, found.sizes, found.directions, implied)
         rows = self.side.image[found.rows]
         return witness, self.basis.blur(found.amounts, (rows.upper - rows.lower) / 2)

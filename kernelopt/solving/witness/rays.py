@@ -150,10 +150,10 @@ def infeasible(form: Form, directions: Directions, found: ProvedRay) -> Infeasib
     z = directions.read @ found.ray
     involved = [rows for rows in form.rows if z[rows.at].any()]
     # After z come the multipliers of the losses' domains.
-    on_domains = np.zeros(form.e.size)
-    on_domains[form.needs_positive] = found.ray[z.size :][: form.needs_positive.sum()]
+    edges = [(h.name, c.offset.size) for h in form.losses for c in h.argument_conditions()]
+    where = zip(edges, slices([size for _, size in edges], z.size), strict=True)
     parts = [repr(rows.name) for rows in involved]
-    parts += [f"the domain of {h.name!r}" for h, at in form.loss_rows if on_domains[at].any()]
+    parts += [f"the domain of {name!r}" for (name, _), at in where if found.ray[at].any()]
     names = ", ".join(dict.fromkeys(parts))
     ray = {r.name: r.cones.shaped(z[r.at]) for r in involved if r.role == "declared"}
     if found.least_norm == np.inf:

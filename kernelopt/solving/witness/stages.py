@@ -30,7 +30,9 @@ class Elimination(NamedTuple):
     rest: np.ndarray
 
 
-def eliminated(side: Side, equations: np.ndarray, room: np.ndarray) -> Elimination:
+def eliminated(
+    side: Side, equations: np.ndarray, room: np.ndarray, may_move: np.ndarray
+) -> Elimination:
     """Rows with one variable come first, and variables that are in one row come last."""
     own = equations[equations < side.matrix.shape[0]]
     matrix = side.matrix[own]
@@ -39,7 +41,7 @@ def eliminated(side: Side, equations: np.ndarray, room: np.ndarray) -> Eliminati
     size = effect * units_of(side)[columns]
     terms = np.bincount(rows, size, own.size) + np.abs(side.offsets[0][own])
     uses = np.bincount(side.matrix.indices, minlength=side.width)[columns]
-    is_able = ~side.is_value[columns] & (effect > 0) & (size >= WEAKEST_PIVOT * terms[rows])
+    is_able = may_move[columns] & (effect > 0) & (size >= WEAKEST_PIVOT * terms[rows])
     is_able &= np.minimum(lengths[rows], uses) <= LONGEST_PIVOT
     # An auxiliary variable may move as it likes, so it goes first among those with no room.
     merit = effect * room[columns] + WEAKEST_PIVOT**3 * size * (2 - side.is_reported[columns])

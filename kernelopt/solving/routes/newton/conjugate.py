@@ -36,14 +36,11 @@ class Conjugate:
         self.form = self._primal(M.shape[0])
 
     def _read_bounds(self) -> None:
-        """An entropy may imply a bound, and a variable with no smooth term can absorb one."""
+        """A variable with no smooth term can absorb a bound. That, or a domain, may imply more."""
         dual, A = self.dual, self.dual.A
         rows = np.flatnonzero(self.is_kept & (np.diff(A.indptr) == 1))
         columns, slopes = A.indices[A.indptr[rows]], A.data[A.indptr[rows]]
         is_inequality = dual.is_inequality[rows]
-        least = slopes * np.where(slopes > 0, self.anchor[columns], self.terms.top[columns])
-        is_implied = is_inequality & (least + dual.b[rows] >= -CANCELLED * np.abs(dual.b[rows]))
-        self.is_kept[rows[is_implied & np.isin(columns, self.terms.entropic)]] = False
         is_linear = ~self.terms.is_smooth
         absorbing = np.flatnonzero(is_linear[columns] & (slopes != 0))
         absorbing = absorbing[np.unique(columns[absorbing], return_index=True)[1]]
@@ -54,6 +51,10 @@ class Conjugate:
         self.anchor[self.bounded] = -dual.b[self.bounds] / slopes[absorbing]
         is_linear[self.bounded] = False
         self.free, self.signed = np.flatnonzero(is_linear), self.bounded[is_inequality[absorbing]]
+        has_floor = np.isin(columns, np.r_[self.terms.confined, self.signed])
+        least = slopes * np.where(slopes > 0, self.anchor[columns], self.terms.top[columns])
+        is_implied = is_inequality & (least + dual.b[rows] >= -CANCELLED * np.abs(dual.b[rows]))
+        self.is_kept[rows[is_implied & has_floor & (self.slopes[columns] > 0)]] = False
 
     def _primal(self, n_values: int) -> Form:
         dual, width = self.dual, self.to_s.shape[1]
@@ -93,10 +94,10 @@ class Conjugate:
     def dual_point(self, point: Point) -> Point:
         dual, terms = self.dual, self.terms
         x, z, s = self.anchor.copy(), np.zeros(dual.b.size), self.to_s @ point.x - dual.q
-        linear, entropic = np.r_[self.free, self.signed], terms.entropic
+        linear, confined = np.r_[self.free, self.signed], terms.confined
         x[linear] += point.z[: linear.size] / self.slopes[linear]
         x += point.mu @ stacked([loss.D for loss in terms.conjugates], x.size)
-        x[entropic] = np.clip(x[entropic], self.anchor[entropic], terms.top[entropic])
+        x[confined] = np.clip(x[confined], self.anchor[confined], terms.top[confined])
         z[self.kept] = point.x[point.x.size - self.kept.size :]
         z[self.bounds] = (-s / self.slopes)[self.bounded]
         is_slack = dual.is_inequality

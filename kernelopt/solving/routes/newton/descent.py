@@ -73,7 +73,7 @@ class Descent:
             return
         matrices = [space.start([start.vectors[j] for j in space.outputs]) for space in self.spaces]
         self._regrow()
-        self.w, self.x = Unknowns.flat(matrices), start.x.copy()
+        self.w, self.x = self.unknowns.deflated(Unknowns.flat(matrices)), start.x.copy()
         self._read_values()
         penalty = self.unknowns.weights * self.w @ self.unknowns.covector(self.w, self.x) / 2
         at_zero = np.fmin(form.smooth_objective(0 * self.x), np.inf)

@@ -15,6 +15,7 @@ from kernelopt.solving.routes.newton.conjugate import Conjugate
 from kernelopt.solving.routes.newton.descent import Descent
 from kernelopt.solving.routes.newton.plans import plans
 from kernelopt.solving.routes.newton.unknowns import Structure
+from kernelopt.solving.transforms.entropies import entropies_apart
 
 # Variables beside the functions' values, and rows that cannot wait until they are violated.
 MOST_OTHERS, MOST_FIXED_ROWS = 2000, 4000
@@ -29,15 +30,16 @@ class Newton:
 
     def refuses(self, form: Form) -> str | None:
         try:
-            _read(form)
+            _read(entropies_apart(form)[0])
         except Refusal as refusal:
             return str(refusal)
         return None
 
     def memory(self, form: Form) -> float:
-        return max(plan.memory for plan in plans(_read(form)[0]))
+        return max(plan.memory for plan in plans(_read(entropies_apart(form)[0])[0]))
 
     def run(self, form: Form, start: Point | None, request: Request) -> Iterator[Candidate]:
+        form, together = entropies_apart(form)
         structure, conjugate = _read(form)
         for span in {block.span for block in form.blocks}:
             span.require_psd()
@@ -47,7 +49,7 @@ class Newton:
             # Another route would hide poor conditioning, and not mend it.
             is_final = not form.rows and (point.uncertainty or 0.0) > request.tol
             restored = point if conjugate is None else conjugate.dual_point(point)
-            yield Candidate(restored, label, is_final=is_final)
+            yield Candidate(together(restored), label, is_final=is_final)
 
 
 NEWTON = Newton()

@@ -20,7 +20,7 @@ class SeparableTerms:
     """The `conjugates` are losses of s, the negated gradient of the rest of the Lagrangian.
 
     They leave out the linear part `anchor`·s. So x is the anchor plus their gradient in s.
-    `sums` are the rows that they account for, and x[`entropic`] lie between the anchor and `top`.
+    `sums` are the rows that they account for, and x[`confined`] lie between the anchor and `top`.
     """
 
     def __init__(self, dual: Form) -> None:
@@ -43,7 +43,7 @@ class SeparableTerms:
         uses = np.bincount(self.column, has_entry, n)[self.column]
         self._add_pairs(is_entropy & (uses == 2))
         self._add_simplices(is_entropy & (uses == 1) & (self.slope > 0))
-        self.entropic = self.column[np.r_[self.pairs[0], self.table.ravel()]]
+        self.confined = self.column[np.r_[self.pairs[0], self.table.ravel()]]
         for loss, at in dual.loss_rows:
             if self.is_left[at].any():
                 self._add_singles(loss, at.start + np.flatnonzero(self.is_left[at]), uses)
@@ -100,6 +100,8 @@ class SeparableTerms:
         conjugate = loss.taken(self.is_left[at]).conjugate()
         if conjugate is None or uses[rows].max() > 1:
             raise Refusal(f"{loss.name!r} has terms with no conjugate in closed form")
+        if loss.domain is not None:
+            self.confined = np.r_[self.confined, self.column[rows[self.slope[rows] > 0]]]
         self.conjugates.append(replace(conjugate, D=conjugate.D @ self._of_s(rows)))
 
     def multipliers(self, x: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

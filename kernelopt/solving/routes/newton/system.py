@@ -52,7 +52,6 @@ class NewtonSystem:
         corner = np.zeros((size, size))
         corner[:p] = dense(border[self.others])
         corner[p:, :p] = corner[:p, p:].T
-        self.is_deflated = unknowns.structure.sees_differences
         self.links = []
         for group in hessian.groups:
             links = [border[form.functions[j].columns] for j in group.outputs]
@@ -92,7 +91,7 @@ class NewtonSystem:
 
     def _eliminate(self, residual: Pair) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The step in w alone, what it leaves to the other variables, and the rows' move."""
-        dw, p = self.hessian.solve(residual[0] - self._shared(residual[0])), self.others.size
+        dw, p = self.hessian.solve(self.unknowns.deflated(residual[0])), self.others.size
         moved = np.zeros(p + self.A.shape[0])
         for at, linked, covectors, _ in self.links:
             moved[linked] += dw[at] @ covectors
@@ -102,18 +101,10 @@ class NewtonSystem:
         border = np.concatenate([du, y])
         for at, linked, _, responses in self.links:
             dw[at] -= responses @ border[linked]
-        if self.is_deflated:
-            dw += self._shared(residual[0] / self.unknowns.weights - dw)
+        dw = self.unknowns.deflated(dw)
         dx = self.unknowns.values(dw)
         dx[self.others] = du
         return Step(dw, dx, y)
-
-    def _shared(self, w: np.ndarray) -> np.ndarray | float:
-        """The outputs' mean. The factors see a curvature along it that a softmax does not have."""
-        if not self.is_deflated:
-            return 0.0
-        outputs = self.unknowns.split(w)[0]
-        return np.tile(outputs.mean(axis=1), outputs.shape[1])
 
     def _on_active(
         self, active: np.ndarray, residual: Pair, slack: np.ndarray, z: np.ndarray
@@ -132,7 +123,7 @@ class NewtonSystem:
         power = self._inner(residual, corrected)
         for iteration in range(MOST_ITERATIONS):
             self.is_stale = iteration > STALE_ITERATIONS
-            if not power > goal**2 * start:
+            if not power > goal**2 * abs(start):
                 break
             image = self._image(direction, curvature)
             stiffness = self._inner(image, direction)

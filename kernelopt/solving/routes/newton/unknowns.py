@@ -57,7 +57,9 @@ class Structure:
         # At the edge of its domain, a loss sees every change.
         bends.append((form.D @ shift)[form.needs_positive])
         is_blind = np.abs(form.A @ shift) <= CANCELLED * (abs(form.A) @ shift)
-        return not joined(bends).any() and bool(is_blind.all())
+        costs = joined([form.q * shift, form.loss_gradient(0 * shift) * (form.D @ shift)])
+        is_free = abs(costs.sum()) <= CANCELLED * np.abs(costs).sum()
+        return not joined(bends).any() and bool(is_blind.all() and is_free)
 
     @cached_property
     def slacks(self) -> np.ndarray:
@@ -101,6 +103,13 @@ class Unknowns:
     @staticmethod
     def flat(matrices: list[np.ndarray]) -> np.ndarray:
         return joined([matrix.ravel(order="F") for matrix in matrices])
+
+    def deflated(self, w: np.ndarray) -> np.ndarray:
+        """Less the outputs' mean, where that is 0 at the optimum. Only rounding would move it."""
+        if not self.structure.sees_differences:
+            return w
+        (outputs,) = self.split(w)
+        return self.flat([outputs - outputs.mean(axis=1, keepdims=True)])
 
     def values(self, w: np.ndarray) -> np.ndarray:
         """An x with the values of w, and zero for the other variables."""
