@@ -65,10 +65,13 @@ class Check:
         declaration, form = claim.declaration, claim.form
         self.declared = Declared(declaration, form, claim.variables.u.mid, self.squares)
         self.objective = objective_at_answer(claim, self.declared)
-        self._reported = declaration.sense * self.objective - form.r
-        self.size = float(max(abs(self._reported), abs(self.pair.objective.mid - self.pair.gap)))
-        self.size = self.size if np.isfinite(self.size) else abs(self._reported)
+        self.reported = declaration.sense * self.objective - form.r
+        self.size = float(max(abs(self.reported), abs(self.pair.objective.mid - self.pair.gap)))
+        self.size = self.size if np.isfinite(self.size) else abs(self.reported)
         self._factored = rounding_of_factors(self.pair, self.declared)
+        self._ends = claim.ball.of(
+            np.array(self.pair.ends), rounding_of_form(self.pair) + self._factored
+        )
         self.certificate = self._certificate()
 
     @cached_property
@@ -118,10 +121,10 @@ class Check:
     def _beside_constant(self, value: float) -> float:
         """How far the reported objective is from the value, beyond its constant's rounding."""
         rounding = len(self.claim.declaration.terms) * EPSILON * abs(self.claim.form.r)
-        return max(abs(self._reported - value) - rounding, 0.0)
+        return max(abs(self.reported - value) - rounding, 0.0)
 
     def _gap(self) -> float:
-        lower, upper = np.add(self.pair.ends, [-self._factored, self._factored])
+        lower, upper = self._ends.lower[0], self._ends.upper[1]
         return relative(max(upper - lower, *map(self._beside_constant, (lower, upper))), self.size)
 
     def _lost_in_predictions(self) -> float:
@@ -143,10 +146,7 @@ class Check:
 
     def _bounds(self) -> tuple[float, float]:
         claim, (has_upper, has_lower) = self.claim, self._is_as_written
-        ends = (
-            claim.ball.of(np.array(self.pair.ends), rounding_of_form(self.pair) + self._factored)
-            + claim.form.r
-        )
+        ends = self._ends + claim.form.r
         lower = float(ends.lower[0]) if has_lower else -np.inf
         upper = float(ends.upper[1]) if has_upper else np.inf
         return (lower, upper) if claim.declaration.sense > 0 else (0.0 - upper, 0.0 - lower)

@@ -90,13 +90,15 @@ def objective_at_answer(claim: Claim, declared: Declared) -> float:
 
 
 def rounding_of_form(pair: Pair) -> float:
-    """What two roundings in each of the form's numbers are worth, to first order.
+    """What two roundings in each of the form's inexact numbers are worth, to first order.
 
     A coefficient such as 2γy is a product of the program's constants, and was rounded.
     """
-    side, x, prices = pair.claim.variables, pair.variables.u.mid, pair.multipliers.u.mid
-    terms = side.terms(np.abs(x))
-    parts = [terms[: side.cost.start] * np.abs(prices[: side.cost.start]), terms[side.cost]]
+    form, side, x = pair.form, pair.claim.variables, np.abs(pair.variables.u.mid)
+    assert form.exact is not None
+    rows = side.terms(x)[: side.cost.start] * np.abs(pair.multipliers.u.mid[: side.cost.start])
+    rows[: form.b.size + form.e.size][np.r_[form.exact.b, form.exact.e]] = 0
+    parts = [rows, (np.abs(form.q) * x)[~form.exact.q]]
     parts += [np.ravel(term.magnitude) for term in (*pair.loss_terms, *pair.norm_terms.values())]
     return EPSILON * float(np.nan_to_num(joined(parts), nan=0.0, posinf=0.0).sum())
 

@@ -130,7 +130,7 @@ class WitnessPoint:
             # A function has one value at a repeated point.
             total = total.replaced(place.at, total[place.at].affine(place.block.merging))
         constant = own.joined([own, own]).affine(offsets)
-        return not (total.magnitude.any() or constant.magnitude.any())
+        return not (total.magnitude[self.u.magnitude != 0].any() or constant.magnitude.any())
 
     @cached_property
     def vector_squares(self) -> dict[Place, tuple[Ball, Ball]]:

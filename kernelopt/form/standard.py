@@ -64,6 +64,14 @@ class Remainders(NamedTuple):
     e: np.ndarray
 
 
+class Exact(NamedTuple):
+    """Which costs, rows and losses' arguments are the program's own, with nothing else rounded."""
+
+    q: np.ndarray
+    b: np.ndarray
+    e: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     q: np.ndarray
@@ -78,6 +86,8 @@ class Form:
     # The entries of x that hold each CVXPY variable, by its id. Calls of f may share entries.
     places: Mapping[int, np.ndarray] = field(default_factory=dict)
     rounding: Remainders | None = None
+    # Of the form as it was compiled. Only the certificate reads it.
+    exact: Exact | None = None
 
     def value(self, variable: Any, x: np.ndarray) -> np.ndarray:
         """A CVXPY variable at x. One that the form does not hold is zero."""

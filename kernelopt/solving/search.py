@@ -122,7 +122,11 @@ def rank_of(check: Check) -> tuple[float, ...]:
             found.gap * (found.gap > doubt),
             min(found.residuals.get("distance", 0.0), doubt / 2),
         ]
-        rest = 0.0, found.gap * check.size
+        # A primal's answer is as good as its own objective, whatever its multipliers.
+        upper = check.pair.ends[1]
+        own = upper + abs(upper - check.reported)
+        is_own = not check.claim.form.is_dual and max(errors) >= FAR_FROM_CERTIFIED
+        rest = 0.0, own if is_own else found.gap * check.size
     else:
         # Small residuals with no witness can still be far from the optimum.
         errors.append(doubt)

@@ -106,6 +106,8 @@ def test_the_judge_catches_the_answer_to_another_problem(solved, verdict, monkey
 
 # Probabilities far below 1e-16, rows that repeat each other, more features than multipliers, and
 # squares that are lost in rounding.
-@pytest.mark.parametrize("seed", [20041, 20071, 20264, 20062, 21774, 21657, 20687, 21382])
+@pytest.mark.parametrize(
+    "seed", [20041, 20071, 20264, 20062, 21717, 21774, 21657, 22650, 22696, 20687, 21382]
+)
 def test_problems_that_need_an_exact_witness(seed):
     assert judge.outcome(problem(seed))[0] == "certified"

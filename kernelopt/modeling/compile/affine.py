@@ -38,37 +38,45 @@ MOST_ADDENDS = 100_000
 class Affine:
     """Entry `row` of a flat expression has the addend `value` × x[`column` - 1].
 
-    Addends in the same place are kept apart, so that their sum is rounded only once.
+    Addends in the same place are kept apart, so that their sum is rounded only once. It
+    `is_exact` if each is known to be what the program's own numbers make it, with no rounding.
     """
 
     size: int
     row: np.ndarray
     column: np.ndarray
     value: np.ndarray
+    is_exact: bool
 
     @classmethod
     def of_columns(cls, columns: np.ndarray) -> "Affine":
         n = columns.size
-        return cls(n, np.arange(n, dtype=INDEX), (columns + 1).astype(INDEX), np.ones(n))
+        return cls(n, np.arange(n, dtype=INDEX), (columns + 1).astype(INDEX), np.ones(n), True)
 
     @classmethod
-    def of_numbers(cls, numbers: np.ndarray) -> "Affine":
+    def of_numbers(cls, numbers: np.ndarray, is_exact: bool = True) -> "Affine":
         row = numbers.nonzero()[0].astype(INDEX)
-        return cls(numbers.size, row, np.full(row.size, CONSTANT_COLUMN, INDEX), numbers[row])
+        column = np.full(row.size, CONSTANT_COLUMN, INDEX)
+        return cls(numbers.size, row, column, numbers[row], is_exact)
 
-    def scaled(self, factors: np.ndarray | float) -> "Affine":
-        factors = factors[self.row] if isinstance(factors, np.ndarray) else factors
-        return Affine(self.size, self.row, self.column, self.value * factors)
+    def __neg__(self) -> "Affine":
+        return Affine(self.size, self.row, self.column, -self.value, self.is_exact)
+
+    def scaled(self, factors: np.ndarray, are_exact: bool) -> "Affine":
+        factors = factors[self.row]
+        is_exact = self.is_exact and are_exact
+        is_exact = is_exact and bool(np.all(_is_binary(factors) | _is_binary(self.value)))
+        return Affine(self.size, self.row, self.column, self.value * factors, is_exact)
 
     def summed(self, into: np.ndarray, size: int) -> "Affine":
-        return Affine(size, into.astype(INDEX)[self.row], self.column, self.value)
+        return Affine(size, into.astype(INDEX)[self.row], self.column, self.value, self.is_exact)
 
     def taken(self, rows: np.ndarray) -> "Affine":
         order, starts = self._by_row
         counts = starts[rows + 1] - starts[rows]
         row = np.arange(rows.size, dtype=INDEX).repeat(counts)
         at = order[np.arange(row.size) + (starts[rows] + counts - counts.cumsum())[row]]
-        return Affine(rows.size, row, self.column[at], self.value[at])
+        return Affine(rows.size, row, self.column[at], self.value[at], self.is_exact)
 
     def mapped(self, matrix: Points) -> "Affine":
         """matrix @ self."""
@@ -83,8 +91,9 @@ class Affine:
         )
         if sp.issparse(product):
             row = rows.repeat(np.diff(product.indptr))
-            return Affine(rows.size, row, used[product.indices], product.data)
-        return Affine(rows.size, rows.repeat(used.size), np.tile(used, rows.size), product.ravel())
+            return Affine(rows.size, row, used[product.indices], product.data, False)
+        places = rows.repeat(used.size), np.tile(used, rows.size)
+        return Affine(rows.size, *places, product.ravel(), False)
 
     @cached_property
     def _by_row(self) -> tuple[np.ndarray, np.ndarray]:
@@ -94,17 +103,18 @@ class Affine:
 
 def added(parts: Sequence[Affine], size: int) -> Affine:
     if len(parts) == 1:
-        return Affine(size, parts[0].row, parts[0].column, parts[0].value)
+        return Affine(size, parts[0].row, parts[0].column, parts[0].value, parts[0].is_exact)
     if not parts:
         return Affine.of_numbers(np.zeros(size))
     fields = zip(*((part.row, part.column, part.value) for part in parts), strict=True)
-    return Affine(size, *map(np.concatenate, fields))
+    row, column, value = map(np.concatenate, fields)
+    return Affine(size, row, column, value, all(part.is_exact for part in parts))
 
 
 def concatenated(parts: Sequence[Affine]) -> Affine:
     moved, size = [], 0
     for part in parts:
-        moved.append(Affine(part.size, part.row + size, part.column, part.value))
+        moved.append(Affine(part.size, part.row + size, part.column, part.value, part.is_exact))
         size += part.size
     return added(moved, size)
 
@@ -142,21 +152,23 @@ class Coefficients:
         if kind is AddExpression or kind is Evaluation:
             return self._total([self._spread(arg, node.shape) for arg in args], node.size)
         if kind is NegExpression:
-            return self._of(args[0]).scaled(-1.0)
+            return -self._of(args[0])
         if kind is Promote:
             return self._of(args[0]).taken(np.zeros(node.size, dtype=int))
         if node.is_constant():
-            return Affine.of_numbers(self._numbers(node, node.shape))
+            return Affine.of_numbers(self._numbers(node, node.shape), is_given(node))
         if isinstance(node, Weights | Wrap | cp.real | cp.conj):
             return self._of(args[0])
         if kind is Sum:
             return self._sum(node)
         if kind is DivExpression:
             top, bottom = self._spread(args[0], node.shape), self._numbers(args[1], node.shape)
-            return Affine(top.size, top.row, top.column, top.value / bottom[top.row])
+            is_exact = top.is_exact and is_given(args[1]) and bool(_is_binary(bottom).all())
+            return Affine(top.size, top.row, top.column, top.value / bottom[top.row], is_exact)
         if kind is cp.multiply:
             factor, other = args if args[0].is_constant() else args[::-1]
-            return self._spread(other, node.shape).scaled(self._numbers(factor, node.shape))
+            factors = self._numbers(factor, node.shape)
+            return self._spread(other, node.shape).scaled(factors, is_given(factor))
         if kind in (MulExpression, Substitution) and all(arg.ndim in (1, 2) for arg in args):
             product = self._product(*args)
             if self.beside is None or kind is MulExpression:
@@ -192,7 +204,7 @@ class Coefficients:
     def _product(self, left: cp.Expression, right: cp.Expression) -> Affine:
         factor, other = (left, right) if left.is_constant() else (right, left)
         if left.ndim == right.ndim == 1:
-            addends = self._of(other).scaled(self._numbers(factor, factor.shape))
+            addends = self._of(other).scaled(self._numbers(factor, factor.shape), is_given(factor))
             return addends.summed(np.zeros(other.size, dtype=int), 1)
         value = constant_value(factor, self.part)
         matrix = (value if factor is left else value.T).reshape(-1, right.shape[0])
@@ -225,6 +237,23 @@ class Coefficients:
         matrix = affine_matrix(node.copy(args), [new for new, _ in pairs])
         inputs = [*(self._of(old) for _, old in pairs), Affine.of_numbers(np.ones(1))]
         return concatenated(inputs).mapped(matrix.tocsr())
+
+
+class Computed(cp.Constant):
+    """A constant that compiling has worked out, and so rounded."""
+
+
+def is_given(constant: cp.Expression) -> bool:
+    """Whether its entries are the program's own numbers, at most moved about or negated."""
+    if not constant.args:
+        return not isinstance(constant, Computed)
+    moves = type(constant) in REARRANGEMENTS or isinstance(constant, Promote | NegExpression)
+    return moves and all(map(is_given, constant.args))
+
+
+def _is_binary(numbers: np.ndarray) -> np.ndarray:
+    """A product with such a number, zero or a signed power of two, is exact."""
+    return np.abs(np.frexp(numbers)[0]) <= 0.5
 
 
 def _positions(shape: tuple[int, ...]) -> np.ndarray:

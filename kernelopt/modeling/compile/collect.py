@@ -25,25 +25,29 @@ def coefficients(
 
 
 class Collected(NamedTuple):
-    """Rows of a sparse matrix, their constants, and what the rounding of those left out."""
+    """Rows of a sparse matrix, their constants, and what the rounding of those left out.
+
+    A row `is_exact` if nothing else of it was rounded.
+    """
 
     counts: np.ndarray
     indices: np.ndarray
     data: np.ndarray
     constant: np.ndarray
     rounding: np.ndarray
+    is_exact: np.ndarray
 
     def taken(self, rows: np.ndarray) -> "Collected":
         """The rows that the mask marks."""
         entries = rows.repeat(self.counts)
         own = self.counts[rows], self.indices[entries], self.data[entries]
-        return Collected(*own, self.constant[rows], self.rounding[rows])
+        return Collected(*own, self.constant[rows], self.rounding[rows], self.is_exact[rows])
 
     def taken_from(self, number: float) -> "Collected":
         rows = np.tile(np.arange(self.counts.size), 3)
         addends = np.r_[np.full(self.counts.size, number), -self.constant, -self.rounding]
         constant = exact_sums(rows, addends, self.counts.size)
-        return Collected(self.counts, self.indices, -self.data, *constant)
+        return Collected(self.counts, self.indices, -self.data, *constant, self.is_exact)
 
     def matrix(self, width: int) -> sp.csr_array:
         pointers = np.concatenate([[0], self.counts]).cumsum().astype(self.indices.dtype)
@@ -57,18 +61,20 @@ def collected(affine: Affine, width: int) -> Collected:
     kept = ~is_constant & (affine.column <= width)
     row, column, value = affine.row[kept], affine.column[kept], affine.value[kept]
     is_ahead = (row[1:] > row[:-1]) | (row[1:] == row[:-1]) & (column[1:] > column[:-1])
+    is_exact = affine.is_exact
     if not is_ahead.all():
         place = row.astype(np.int64) * (width + 1) + column
         order = place.argsort(kind="stable")
         place = place[order]
         first = np.concatenate([[True], place[1:] != place[:-1]]).nonzero()[0]
         row, column = row[order[first]], column[order[first]]
+        is_exact = is_exact and (first.size == value.size or bool(np.all(np.abs(value) == 1)))
         value = np.add.reduceat(value[order], first, dtype=np.longdouble).astype(float)
     if not value.all():
         row, column, value = row[value != 0], column[value != 0], value[value != 0]
     column -= 1
     counts = np.diff(row.searchsorted(np.arange(affine.size + 1, dtype=row.dtype)))
-    return Collected(counts, column, value, *constant)
+    return Collected(counts, column, value, *constant, np.full(affine.size, is_exact))
 
 
 def piled(parts: list[Collected]) -> Collected:

@@ -14,6 +14,7 @@ from kernelopt.form.cones import Cones
 from kernelopt.form.losses import Squares
 from kernelopt.modeling.atoms import Evaluation, Norm, Substitution, Weights
 from kernelopt.modeling.checks import squares_of
+from kernelopt.modeling.compile.affine import Computed, is_given
 from kernelopt.modeling.compile.losses import Kind, as_losses
 from kernelopt.modeling.compile.squares import is_square, unit_of_squares
 from kernelopt.modeling.conic import read_constraint
@@ -119,7 +120,7 @@ class Lowering:
         if not np.all((R >= 0) & np.isfinite(R)):
             return constraint
         length = norm_of(norm.owner, squared=False, each=norm.each)
-        return cp.multiply(np.where(R > 0, 2 * np.sqrt(R), 1.0), length) <= 2 * R
+        return cp.multiply(Computed(np.where(R > 0, 2 * np.sqrt(R), 1.0)), length) <= 2 * R
 
     def _lower(self, node: Node, summed: bool = False, folded: bool = False) -> Node:
         """An affine stand-in for the node. `summed` holds while only affine atoms lie above.
@@ -130,7 +131,8 @@ class Lowering:
         if isinstance(node, cp.Variable | cp.Constant | Evaluation | Weights):
             return node
         if isinstance(node, cp.Expression) and node.is_constant():
-            return cp.Constant(constant_value(node, self.part)) if folded else node
+            kind = cp.Constant if is_given(node) else Computed
+            return kind(constant_value(node, self.part)) if folded else node
         if isinstance(node, Norm):
             return self._norm(node, summed)
         if isinstance(node, Substitution):
@@ -181,7 +183,7 @@ class Lowering:
         y = rows @ cp.vec(self._lower(form.args[0]), order="F")
         if summed:
             return sign * weights @ self.terms(Squares, y)
-        return sign * self._lower(cp.sum_squares(cp.multiply(np.sqrt(weights), y)))
+        return sign * self._lower(cp.sum_squares(cp.multiply(Computed(np.sqrt(weights)), y)))
 
     def _norm(self, norm: Norm, summed: bool) -> cp.Expression:
         use = self._use_of(norm.owner)

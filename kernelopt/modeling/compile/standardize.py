@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from kernelopt.form.blocks import ZERO_VECTOR, ExpansionBlock, FunctionBlock, SparseVector
 from kernelopt.form.cones import NonnegativeCones
 from kernelopt.form.losses import Loss, Squares
-from kernelopt.form.standard import Form, Remainders, Rows, joined, selection, slices
+from kernelopt.form.standard import Exact, Form, Remainders, Rows, selection, slices
 from kernelopt.modeling.compile import intercepts
 from kernelopt.modeling.compile.affine import Affine, Coefficients, added
 from kernelopt.modeling.compile.collect import Collected, collected, exact_sums, piled
@@ -51,7 +51,7 @@ class _FormBuilder:
         given = [
             (cones.name, cones.role, cones.cones, self._rows(cones)) for cones in lowering.rows
         ]
-        losses, lost_in_e = [], []
+        losses, arguments = [], []
         for name, kind, argument, placeholder in lowering.losses:
             y = self._collected(name, [argument])
             loss = kind(name, argument.shape, self._cost(placeholder), y.matrix(n), y.constant)
@@ -65,9 +65,13 @@ class _FormBuilder:
                 loss, y = loss.taken(is_used), y.taken(is_row)
             if loss.e.size:
                 losses.append(loss)
-                lost_in_e.append(y.rounding)
+                arguments.append(y)
         losses += self._radius_losses()
-        lost_in_e += [np.zeros(loss.e.size) for loss in losses[len(lost_in_e) :]]
+        arguments += [self._collected(h.name, [cp.Constant(h.e)]) for h in losses[len(arguments) :]]
+        of_losses = piled(arguments)
+        is_rounded = np.zeros(self.layout.width + 1, dtype=bool)
+        for term in terms:
+            is_rounded[term.column] |= not term.is_exact
         where = slices([cones.n_rows for _, _, cones, _ in given])
         rows = [Rows(*group[:3], at) for group, at in zip(given, where, strict=True)]
         stack = piled([found for *_, found in given])
@@ -82,7 +86,8 @@ class _FormBuilder:
             expansions=tuple(k for e in lowering.coefs for k in self._expansion_blocks(e, rows)),
             functions=tuple(k for f in self.layout.spans for k in self._function_blocks(f)),
             places=self.layout.places,
-            rounding=Remainders(lost[1 : n + 1], stack.rounding, joined(lost_in_e)),
+            rounding=Remainders(lost[1 : n + 1], stack.rounding, of_losses.rounding),
+            exact=Exact(~is_rounded[1 : n + 1], stack.is_exact, of_losses.is_exact),
         )
 
     def _affine(self, part: str, expression: cp.Expression) -> Affine:
@@ -105,7 +110,7 @@ class _FormBuilder:
             # An infinite bound, as in w <= [1, inf], becomes the row 1 ≥ 0.
             kept = np.repeat(~is_idle, found.counts)
             rows = found.counts * ~is_idle, found.indices[kept], found.data[kept]
-            found = Collected(*rows, np.where(is_idle, 1.0, found.constant), found.rounding)
+            found = Collected(*rows, np.where(is_idle, 1.0, found.constant), *found[4:])
         self._require_finite(given.name, found.data, found.constant)
         return found
 

@@ -142,6 +142,13 @@ class Search:
         found = right_inverse(
             self.rest, self.equations, self.priorities, self.basis, room, self.cutoff
         )
+        if self.is_optional and np.any(found.others >= self.side.matrix.shape[0]):
+            # A multiplier that is too small to be seen may be just what a coordinate lacks.
+            room = np.maximum(room, EPSILON * self.units) * self.is_free
+            wider = right_inverse(
+                self.rest, self.equations, self.priorities, self.basis, room, self.cutoff
+            )
+            found = wider if wider.rows.size > found.rows.size else found
         is_needed = self.priorities[self.rest.searchsorted(found.others)] > OPTIONAL
         implied = tuple(dependencies(self.side, self.stages, found, is_needed))
         witness = Witness(step, self.stages, found.rows, found.sizes, found.directions, implied)

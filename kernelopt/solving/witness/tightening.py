@@ -53,13 +53,17 @@ def tightenings(claim: Claim) -> Iterator[tuple[Tightening, Tightening]]:
         np.flatnonzero(binds),
         np.flatnonzero(is_sign & (multipliers.absolute @ is_idle > 0)),
     )
-    yield Tightening(rows), Tightening(signs)
+    bounds = rows[np.diff(variables.matrix.indptr)[rows] == 1]
+    # A zero with a cost, such as the width of a tube, would bring its blur into the objective.
+    is_zero = (variables.u.mid == 0) & (form.q != 0) & ~variables.is_value & (not form.is_dual)
+    zeros = np.setdiff1d(np.flatnonzero(is_zero), variables.matrix[bounds].indices)
+    yield Tightening(rows, zeros), Tightening(signs)
     first, second = (
         np.r_[own, *(at for p, at in side.explicit_sums.items() if p.block.is_regularized)]
         for own, side in zip((rows, signs), claim.sides, strict=True)
     )
     if first.size + second.size > rows.size + signs.size:
-        yield Tightening(first), Tightening(second)
+        yield Tightening(first, zeros), Tightening(second)
     squares = binds.size + np.flatnonzero(form.loss_rows_where(lambda loss: loss.is_quadratic))
     if form.is_dual:
         # The error passes from μ into w, where only a regularizer's `distance` sees it.
@@ -67,7 +71,7 @@ def tightenings(claim: Claim) -> Iterator[tuple[Tightening, Tightening]]:
             yield Tightening(first), Tightening(second, squares)
     elif (lost := squares[variables.image.magnitude[squares] <= variables.rounding[squares]]).size:
         yield Tightening(np.r_[first, lost]), Tightening(second)
-    yield Tightening(rows[np.diff(variables.matrix.indptr)[rows] == 1]), Tightening(signs)
+    yield Tightening(bounds), Tightening(signs)
 
 
 @np.errstate(all="ignore")
