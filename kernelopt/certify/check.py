@@ -99,6 +99,7 @@ class Check:
             gap, found = FLOOR, [("floor", FLOOR), *found]
         else:
             found.append(("rounding", relative(self._lost_in_predictions(), self.size)))
+            found.append(("witness", relative(self._lost_by_multipliers(), self.size)))
             found.append(("complementarity", relative(pair.row_gaps.clip(0).sum(), self.size)))
         found += [("witness", max(self.remoteness)), *self._distances()]
         found += [entry for side in claim.sides for entry in violations(side)]
@@ -137,6 +138,19 @@ class Check:
             lost[: block.span.n_points] += EPSILON / 2 * abs(block.unit * offset)
             total += np.abs(other.side.image.mid[place.at]) @ lost
         return total
+
+    def _lost_by_multipliers(self) -> float:
+        """A dual's predictor is among its multipliers, whose own objective is not reported.
+
+        So what they miss of stationarity, beyond rounding, is priced at the losses' curvature.
+        """
+        form, (variables, side) = self.claim.form, self.claim.sides
+        if not (form.is_dual and form.losses):
+            return 0.0
+        y = variables.image.mid[form.b.size :]
+        bends = joined([h.hessian(y[at]).diagonal for h, at in form.loss_rows]) @ form.D.power(2)
+        misses = (np.abs(side.image.mid) - side.rounding)[: bends.size].clip(0)
+        return float(np.sum((misses * (misses / bends))[bends > 0]) / 2)
 
     @cached_property
     def _is_as_written(self) -> list[bool]:

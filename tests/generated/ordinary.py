@@ -67,6 +67,8 @@ EDITS = {
     "floor": lambda f, Z, r: f(_box(Z)) >= -r,
 }
 BOXES = ("rising", "floor")
+# A program that takes longer counts as not certified.
+SECONDS = 20
 
 
 def _box(Z):
@@ -104,7 +106,7 @@ def ordinary(seed):
 def outcome(program):
     """The verdict, which is "tight" if the bounds close and `prove` agrees; and particulars."""
     with warnings.catch_warnings(action="ignore", category=ko.CertificateWarning):
-        solution = program.solve()
+        solution = program.solve(time_limit=SECONDS)
     found = solution.certificate
     lower, upper = found.bounds
     failing = {
