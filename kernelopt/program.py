@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelopt.arrays import as_number
 from kernelopt.certify.certificate import Certificate, worst_error
+from kernelopt.certify.conversion import curved_along
 from kernelopt.errors import CertificateWarning, Infeasible, Unbounded, warn
 from kernelopt.frozen import FrozenMapping
 from kernelopt.gradients.targets import program_gradient
@@ -376,8 +377,17 @@ def solved(program: Program, request: Request, start: Solution | None = None) ->
     except (Infeasible, Unbounded, Undecided) as error:
         verdict = error if link.explain is None else link.explain(error)
     if isinstance(verdict, Unbounded) and verdict.ray:
+        _require_exact_ray(declaration, verdict)
         _require_feasible(declaration, request)
     raise verdict
+
+
+def _require_exact_ray(declaration: Declaration, verdict: Unbounded) -> None:
+    if name := curved_along(declaration, verdict.ray):
+        raise cp.SolverError(
+            f"the objective improves along a ray on which the quadratic form in {name!r} is zero "
+            "only to rounding; if there is an optimum, it cannot be held"
+        )
 
 
 def _require_feasible(declaration: Declaration, request: Request) -> None:

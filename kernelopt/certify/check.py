@@ -69,9 +69,8 @@ class Check:
         self.size = float(max(abs(self.reported), abs(self.pair.objective.mid - self.pair.gap)))
         self.size = self.size if np.isfinite(self.size) else abs(self.reported)
         self._factored = rounding_of_factors(self.pair, self.declared)
-        self._ends = claim.ball.of(
-            np.array(self.pair.ends), rounding_of_form(self.pair) + self._factored
-        )
+        compiled = rounding_of_form(self.pair) + self._factored
+        self._ends = claim.ball.of(np.array(self.pair.ends), compiled)
         self.certificate = self._certificate()
 
     @cached_property
@@ -98,10 +97,11 @@ class Check:
         if gap > self.tol and self.floor.is_zero_optimum(self._beside_constant(0.0)):
             gap, found = FLOOR, [("floor", FLOOR), *found]
         else:
-            found.append(("rounding", relative(self._lost_in_predictions(), self.size)))
+            found.append(("rounding", relative(self._worth_of_rounding(), self.size)))
             found.append(("witness", relative(self._lost_by_multipliers(), self.size)))
             found.append(("complementarity", relative(pair.row_gaps.clip(0).sum(), self.size)))
-        found += [("witness", max(self.remoteness)), *self._distances()]
+        found += [("rounding", self._share_of_rounding()), ("witness", max(self.remoteness))]
+        found += self._distances()
         found += [entry for side in claim.sides for entry in violations(side)]
         if max(gap, *(error for _, error in found)) > self.tol:
             found += [entry for side in claim.sides for entry in sharp_violations(side)]
@@ -128,16 +128,30 @@ class Check:
         lower, upper = self._ends.lower[0], self._ends.upper[1]
         return relative(max(upper - lower, *map(self._beside_constant, (lower, upper))), self.size)
 
-    def _lost_in_predictions(self) -> float:
-        """What the rounding of f's values, intercept included, is worth at their prices."""
-        claim, total = self.claim, 0.0
-        offsets = joined([predictor.offset.ravel() for predictor in claim.predictors])
-        for (_, vector, other, place), offset in zip(self.pair.blocks, offsets, strict=True):
-            block = vector.block
-            lost = block.rounding.copy()
+    @cached_property
+    def _lost_in_predictions(self) -> list[np.ndarray]:
+        """For each block, the rounding of its values, intercept included."""
+        offsets = joined([predictor.offset.ravel() for predictor in self.claim.predictors])
+        found = [block.rounding.copy() for block in self.claim.blocks]
+        for lost, block, offset in zip(found, self.claim.blocks, offsets, strict=True):
             lost[: block.span.n_points] += EPSILON / 2 * abs(block.unit * offset)
-            total += np.abs(other.side.image.mid[place.at]) @ lost
-        return total
+        return found
+
+    def _worth_of_rounding(self) -> float:
+        """At the values' prices."""
+        pairs = zip(self.pair.blocks, self._lost_in_predictions, strict=True)
+        return sum(np.abs(other.side.image.mid[at.at]) @ lost for (*_, other, at), lost in pairs)
+
+    def _share_of_rounding(self) -> float:
+        """Beside the values and the constants that they meet, since prices can be zero."""
+        shares = [0.0]
+        for (own, vector, _, _), lost in zip(
+            self.pair.blocks, self._lost_in_predictions, strict=True
+        ):
+            data = np.abs(own.side.offsets[0]).max(initial=bool(own.side.pure_numbers))
+            size = max(data, vector.block.values.magnitude.max())
+            shares += [relative(lost[: vector.block.span.n_points], size)] if data else []
+        return max(shares)
 
     def _lost_by_multipliers(self) -> float:
         """A dual's predictor is among its multipliers, whose own objective is not reported.

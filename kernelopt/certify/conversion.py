@@ -5,12 +5,15 @@ variables is compared at the answer, and the rest at a random point too.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from kernelopt.arrays import EPSILON, same_points
+from kernelopt.balls import FloatBall
 from kernelopt.certify.claim import Claim
 from kernelopt.certify.gap import Pair
 from kernelopt.form.standard import Form, Rows, joined
@@ -24,32 +27,36 @@ from kernelopt.modeling.trees import constant_value, evaluate, walk
 from kernelopt.relative import relative
 
 
+@dataclass(frozen=True, eq=False)
 class Declared:
-    """The declaration at the form's variables x, where `squares` has each block's squared norm."""
+    """The declaration at the form's variables x, where `squares` has each block's squared norm.
 
-    def __init__(
-        self, declaration: Declaration, form: Form, x: np.ndarray, squares: np.ndarray
-    ) -> None:
-        self._declaration, self._form, self._x, self.squares = declaration, form, x, squares
+    Some of its nodes may be `given` other values, by their id.
+    """
 
-    def at(self, x: np.ndarray) -> "Declared":
-        return Declared(self._declaration, self._form, x, self.squares)
+    declaration: Declaration
+    form: Form
+    x: np.ndarray
+    squares: np.ndarray
+    given: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     def value_of(self, expression: cp.Expression) -> np.ndarray:
         return evaluate(expression, self._known)
 
     def _known(self, node: cp.Expression) -> np.ndarray | None:
         if isinstance(node, Norm):
-            is_own = [block.owner is node.owner for block in self._form.blocks]
+            is_own = [block.owner is node.owner for block in self.form.blocks]
             return node.from_squares(self.squares[is_own]) if any(is_own) else None
-        return self._form.value(node, self._x) if isinstance(node, cp.Variable) else None
+        if isinstance(node, cp.Variable):
+            return self.form.value(node, self.x)
+        return self.given.get(id(node))
 
     def objective(self) -> float:
-        return float(sum(self.value_of(term).sum() for term in self._declaration.terms.values()))
+        return float(sum(self.value_of(term).sum() for term in self.declaration.terms.values()))
 
     def rows(self, rows: Rows) -> np.ndarray:
         """The numbers that the constraint, as it was written, puts in its cones."""
-        constraint = self._declaration.constraints[rows.name]
+        constraint = self.declaration.constraints[rows.name]
         if isinstance(constraint, Equality | Inequality):
             return -self.value_of(constraint.expr).ravel(order="F")
         read = read_constraint(constraint)
@@ -58,9 +65,9 @@ class Declared:
 
     def left_out(self) -> Iterator[tuple[str, float]]:
         """The violation of each plain constraint that has no rows in the form."""
-        present = {rows.name for rows in self._form.rows}
-        present |= {block.name for block in self._form.expansions if block.vanishes}
-        for name, constraint in self._declaration.constraints.items():
+        present = {rows.name for rows in self.form.rows}
+        present |= {block.name for block in self.form.expansions if block.vanishes}
+        for name, constraint in self.declaration.constraints.items():
             if name not in present and isinstance(constraint, Equality | Inequality):
                 if isinstance(constraint.args[0], Norm) and constraint.args[1].is_zero():
                     continue
@@ -90,39 +97,60 @@ def objective_at_answer(claim: Claim, declared: Declared) -> float:
 
 
 def rounding_of_form(pair: Pair) -> float:
-    """What two roundings in each of the form's inexact numbers are worth, to first order.
+    """What it is worth, to first order, that compiling has rounded the program's numbers.
 
-    A coefficient such as 2γy is a product of the program's constants, and was rounded.
+    The weights of the losses and the norms are each taken to be rounded twice.
     """
-    form, side, x = pair.form, pair.claim.variables, np.abs(pair.variables.u.mid)
-    assert form.exact is not None
-    rows = side.terms(x)[: side.cost.start] * np.abs(pair.multipliers.u.mid[: side.cost.start])
-    rows[: form.b.size + form.e.size][np.r_[form.exact.b, form.exact.e]] = 0
-    parts = [rows, (np.abs(form.q) * x)[~form.exact.q]]
-    parts += [np.ravel(term.magnitude) for term in (*pair.loss_terms, *pair.norm_terms.values())]
-    return EPSILON * float(np.nan_to_num(joined(parts), nan=0.0, posinf=0.0).sum())
+    errors, x = pair.form.errors, np.abs(pair.variables.u.mid)
+    assert errors is not None
+    parts = [errors.costs[1:] * x]
+    if errors.rows is not None:
+        prices = np.abs(pair.multipliers.u.mid[: errors.rows.shape[0]])
+        parts.append(prices * (errors.rows @ np.r_[1.0, x]))
+    terms = (*pair.loss_terms, *pair.norm_terms.values())
+    parts += [EPSILON * np.ravel(term.magnitude) for term in terms]
+    return float(np.nan_to_num(joined(parts), nan=0.0, posinf=0.0).sum())
 
 
 def rounding_of_factors(pair: Pair, declared: Declared) -> float:
-    """What it is worth, to first order, that each quad_form's matrix was replaced by a factor.
-
-    A factor errs by a few roundings of |x|ᵀ|P||x|, which can be far more than those of xᵀPx.
-    """
+    """The factor that replaces a quad_form's matrix errs by a few roundings of |x|ᵀ|P||x|."""
     declaration, total = pair.claim.declaration, 0.0
     if not any(isinstance(node, QuadForm) for node in declaration.nodes):
         return total
-    y, z = pair.variables.image.mid, pair.multipliers.u.mid
-    losses = zip(pair.form.losses, pair.loss_terms, strict=True)
-    worths = [(loss.name, terms.magnitude.sum()) for loss, terms in losses if loss.is_quadratic]
-    curved = (rows for rows in pair.form.rows if not rows.cones.is_linear)
-    worths += [(rows.name, np.abs(z[rows.at]) @ np.abs(y[rows.at])) for rows in curved]
     for name, part in declaration.parts.items():
         for node in (node for node in walk([part]) if isinstance(node, QuadForm)):
             x, P = declared.value_of(node.args[0]).ravel(), constant_value(node.args[1], name)
-            terms = np.abs(x) @ abs(P) @ np.abs(x)
-            share = min(relative(ZERO_PIVOT * terms, abs(x @ P @ x)), 1.0)
-            total += share * sum(worth for own, worth in worths if own == name)
-    return float(total)
+            # The part is convex in that value, so a longer step does not understate its slope.
+            step = ZERO_PIVOT**0.5 * np.abs(x) @ abs(P) @ np.abs(x)
+            value = declared.value_of(node) + (step if node.is_convex() else -step)
+            moved = replace(declared, given={id(node): value})
+            if name in declaration.terms:
+                total += np.abs(moved.value_of(part) - declared.value_of(part)).sum()
+            for rows in (r for r in pair.form.rows if r.name == name and r.role == "declared"):
+                changes = np.nan_to_num(np.abs(moved.rows(rows) - declared.rows(rows)), nan=0.0)
+                total += np.abs(pair.multipliers.u.mid[rows.at]) @ changes
+    return float(ZERO_PIVOT**0.5 * total)
+
+
+def curved_along(declaration: Declaration, ray: Mapping[str, np.ndarray]) -> str | None:
+    """A part whose quad_form is not shown to be exactly flat on the ray, as its factor is."""
+    moves = {id(variable): ray.get(name) for name, variable in declaration.variables.items()}
+    has_values = any(name in ray for name in declaration.function_names.values())
+
+    def at(step: float, node: cp.Expression) -> np.ndarray | None:
+        if isinstance(node, Evaluation) and has_values:
+            return np.full(node.shape, np.nan)
+        if not isinstance(node, cp.Variable):
+            return None
+        return np.zeros(node.shape) if (move := moves.get(id(node))) is None else step * move
+
+    for name, part in declaration.parts.items():
+        for node in (node for node in walk([part]) if isinstance(node, QuadForm)):
+            ahead, start = (evaluate(node.args[0], partial(at, step)).ravel() for step in (1, 0))
+            P = sp.csr_array(constant_value(node.args[1], name))
+            if FloatBall.of(ahead - start).affine(P).magnitude.any():
+                return name
+    return None
 
 
 def mismatch_at_answer(claim: Claim, declared: Declared, terms: np.ndarray, size: float) -> float:

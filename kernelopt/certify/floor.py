@@ -92,31 +92,28 @@ class Floor:
         return bool(np.all(np.abs(values) <= floors))
 
     def _sum_matches(self, point: WitnessPoint, total: Place) -> bool:
-        """Whether e - k·w is zero, in each coordinate or at each distinct point."""
-        vector, at = point.mismatches[total][0], point.side.explicit_sums.get(total)
-        floors = self.share * point.side.terms_at_sizes
-        if at is not None:
-            return bool(np.all(vector.magnitude <= floors[at]))
-        merging = total.block.merging
-        return bool(np.all(vector.mapped(merging).magnitude <= merging @ floors[total.at]))
+        """Whether e - k·w is within the noise of c, in each coordinate or distinct point."""
+        zeroed, block = self.zeroed[point], total.block
+        vector = block.mismatch(point.ball.of(zeroed.rows[total.at], zeroed.noise[total.at]))
+        vector = vector if block.is_explicit else vector.mapped(block.merging)
+        return bool(np.all((vector.lower <= 0) & (vector.upper >= 0)))
 
     def is_zero_function(
         self, own: WitnessPoint, vector: Place, other: WitnessPoint, total: Place
     ) -> bool:
-        """Whether w is its sum, and its values are zero or lost in that sum's cancellation.
+        """Whether w and its sum are both zero: by their entries, or as the sum's terms cancel.
 
         The objective sees the values only squared, and so tells half of their digits.
         """
-        block, lengths = vector.block, vector.block.balls.lengths
-        if block.has_radius:
+        block, lengths, zeroed = vector.block, vector.block.balls.lengths, self.zeroed[other]
+        c, noise = np.abs(zeroed.rows[total.at]), zeroed.noise[total.at]
+        if block.has_radius or np.all(c <= noise):
             return self._has_no_values(own, vector)
         k = block.ratio.mid
-        sizes = k * own.side.sizes[vector.at]
-        terms = (other.image.magnitude[total.at] @ lengths) * lengths
+        terms, sizes = (c @ lengths) * lengths, k * own.side.sizes[vector.at]
 
         def is_lost(values: np.ndarray, power: float) -> bool:
-            cancelled = np.minimum(FLOOR**power * terms, self.tol**power * sizes)
-            return bool(np.all(values <= np.maximum(self.share * sizes, cancelled)))
+            return bool(np.all(values <= np.minimum(FLOOR**power * terms, self.tol**power * sizes)))
 
         mismatch = other.mismatches[total][1].upper * lengths
         return is_lost(mismatch, 1) and is_lost(k * np.abs(block.values.mid), 0.5)

@@ -64,12 +64,14 @@ class Remainders(NamedTuple):
     e: np.ndarray
 
 
-class Exact(NamedTuple):
-    """Which costs, rows and losses' arguments are the program's own, with nothing else rounded."""
+class Errors(NamedTuple):
+    """Bounds on all else that compiling has rounded. Each has the constants first, and then x.
 
-    q: np.ndarray
-    b: np.ndarray
-    e: np.ndarray
+    The `rows` are those of A, of the losses and of the expansions; or None, if all are exact.
+    """
+
+    costs: np.ndarray
+    rows: sp.coo_array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ class Form:
     places: Mapping[int, np.ndarray] = field(default_factory=dict)
     rounding: Remainders | None = None
     # Of the form as it was compiled. Only the certificate reads it.
-    exact: Exact | None = None
+    errors: Errors | None = None
 
     def value(self, variable: Any, x: np.ndarray) -> np.ndarray:
         """A CVXPY variable at x. One that the form does not hold is zero."""

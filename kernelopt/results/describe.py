@@ -181,10 +181,8 @@ def _shares_shift(check: Check) -> bool:
     if len(form.functions) < 2 or len(outputs(form)) > 1:
         return False
     step = np.abs(claim.blocks[0].values.mid).max() or 1.0
-    moved = check.declared.at(
-        claim.variables.u.mid
-        + step * sum(f.intercept_in_x.dense(form.q.size) for f in form.functions)
-    )
+    together = sum(f.intercept_in_x.dense(form.q.size) for f in form.functions)
+    moved = replace(check.declared, x=claim.variables.u.mid + step * together)
     if abs(moved.objective() - check.objective) > SAME_SHARE * check.size:
         return False
     declared = [rows for rows in form.rows if rows.role == "declared"]

@@ -4,16 +4,15 @@ CVXPY's compiler takes milliseconds to start, and rounds each partial sum. So su
 rearrangements are read here, and only rarer atoms are handed to it, one at a time.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from kernelopt.arrays import Points, dense
+from kernelopt.arrays import dense
 from kernelopt.modeling.atoms import Evaluation, Substitution, Weights
+from kernelopt.modeling.compile.addends import Affine, added, concatenated
 from kernelopt.modeling.internals import (
     REARRANGEMENTS,
     AddExpression,
@@ -27,96 +26,8 @@ from kernelopt.modeling.internals import (
 )
 from kernelopt.modeling.trees import constant_value
 
-# The column that stands for the number 1.
-CONSTANT_COLUMN = 0
-INDEX = np.int32
 # Past this many addends, those of a sum are collected, lest shared subtrees double them each time.
 MOST_ADDENDS = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """Entry `row` of a flat expression has the addend `value` × x[`column` - 1].
-
-    Addends in the same place are kept apart, so that their sum is rounded only once. It
-    `is_exact` if each is known to be what the program's own numbers make it, with no rounding.
-    """
-
-    size: int
-    row: np.ndarray
-    column: np.ndarray
-    value: np.ndarray
-    is_exact: bool
-
-    @classmethod
-    def of_columns(cls, columns: np.ndarray) -> "Affine":
-        n = columns.size
-        return cls(n, np.arange(n, dtype=INDEX), (columns + 1).astype(INDEX), np.ones(n), True)
-
-    @classmethod
-    def of_numbers(cls, numbers: np.ndarray, is_exact: bool = True) -> "Affine":
-        row = numbers.nonzero()[0].astype(INDEX)
-        column = np.full(row.size, CONSTANT_COLUMN, INDEX)
-        return cls(numbers.size, row, column, numbers[row], is_exact)
-
-    def __neg__(self) -> "Affine":
-        return Affine(self.size, self.row, self.column, -self.value, self.is_exact)
-
-    def scaled(self, factors: np.ndarray, are_exact: bool) -> "Affine":
-        factors = factors[self.row]
-        is_exact = self.is_exact and are_exact
-        is_exact = is_exact and bool(np.all(_is_binary(factors) | _is_binary(self.value)))
-        return Affine(self.size, self.row, self.column, self.value * factors, is_exact)
-
-    def summed(self, into: np.ndarray, size: int) -> "Affine":
-        return Affine(size, into.astype(INDEX)[self.row], self.column, self.value, self.is_exact)
-
-    def taken(self, rows: np.ndarray) -> "Affine":
-        order, starts = self._by_row
-        counts = starts[rows + 1] - starts[rows]
-        row = np.arange(rows.size, dtype=INDEX).repeat(counts)
-        at = order[np.arange(row.size) + (starts[rows] + counts - counts.cumsum())[row]]
-        return Affine(rows.size, row, self.column[at], self.value[at], self.is_exact)
-
-    def mapped(self, matrix: Points) -> "Affine":
-        """matrix @ self."""
-        used, column = np.unique(self.column, return_inverse=True)
-        own = sp.csr_array((self.value, (self.row, column)), (self.size, used.size))
-        if np.bincount(column[np.abs(self.value) != 1]).max(initial=0) > 1:
-            # A product of two matrices of data can cancel, as when it centres a column of dates.
-            own = own.astype(np.longdouble)
-        product, rows = (
-            (matrix @ own).astype(float, copy=False),
-            np.arange(matrix.shape[0], dtype=INDEX),
-        )
-        if sp.issparse(product):
-            row = rows.repeat(np.diff(product.indptr))
-            return Affine(rows.size, row, used[product.indices], product.data, False)
-        places = rows.repeat(used.size), np.tile(used, rows.size)
-        return Affine(rows.size, *places, product.ravel(), False)
-
-    @cached_property
-    def _by_row(self) -> tuple[np.ndarray, np.ndarray]:
-        order = self.row.argsort(kind="stable")
-        return order, self.row[order].searchsorted(np.arange(self.size + 1))
-
-
-def added(parts: Sequence[Affine], size: int) -> Affine:
-    if len(parts) == 1:
-        return Affine(size, parts[0].row, parts[0].column, parts[0].value, parts[0].is_exact)
-    if not parts:
-        return Affine.of_numbers(np.zeros(size))
-    fields = zip(*((part.row, part.column, part.value) for part in parts), strict=True)
-    row, column, value = map(np.concatenate, fields)
-    return Affine(size, row, column, value, all(part.is_exact for part in parts))
-
-
-def concatenated(parts: Sequence[Affine]) -> Affine:
-    moved, size = [], 0
-    for part in parts:
-        moved.append(Affine(part.size, part.row + size, part.column, part.value, part.is_exact))
-        size += part.size
-    return added(moved, size)
 
 
 class Coefficients:
@@ -156,19 +67,18 @@ class Coefficients:
         if kind is Promote:
             return self._of(args[0]).taken(np.zeros(node.size, dtype=int))
         if node.is_constant():
-            return Affine.of_numbers(self._numbers(node, node.shape), is_given(node))
+            return _beside(node, Affine.of_numbers(self._numbers(node, node.shape)))
         if isinstance(node, Weights | Wrap | cp.real | cp.conj):
             return self._of(args[0])
         if kind is Sum:
             return self._sum(node)
         if kind is DivExpression:
             top, bottom = self._spread(args[0], node.shape), self._numbers(args[1], node.shape)
-            is_exact = top.is_exact and is_given(args[1]) and bool(_is_binary(bottom).all())
-            return Affine(top.size, top.row, top.column, top.value / bottom[top.row], is_exact)
+            return _beside(args[1], top.scaled(bottom, divide=True))
         if kind is cp.multiply:
             factor, other = args if args[0].is_constant() else args[::-1]
             factors = self._numbers(factor, node.shape)
-            return self._spread(other, node.shape).scaled(factors, is_given(factor))
+            return _beside(factor, self._spread(other, node.shape).scaled(factors))
         if kind in (MulExpression, Substitution) and all(arg.ndim in (1, 2) for arg in args):
             product = self._product(*args)
             if self.beside is None or kind is MulExpression:
@@ -190,7 +100,8 @@ class Coefficients:
     @staticmethod
     def _total(parts: list[Affine], size: int) -> Affine:
         total, longest = added(parts, size), max(part.value.size for part in parts)
-        has_doubled = total.value.size > max(1.5 * longest, MOST_ADDENDS, 16 * size)
+        count = max(total.value.size, total.errors.value.size / 4 if total.errors else 0)
+        has_doubled = count > max(1.5 * longest, MOST_ADDENDS, 16 * size)
         return total.mapped(sp.eye_array(size, format="csr")) if has_doubled else total
 
     def _sum(self, node: cp.Expression) -> Affine:
@@ -204,7 +115,7 @@ class Coefficients:
     def _product(self, left: cp.Expression, right: cp.Expression) -> Affine:
         factor, other = (left, right) if left.is_constant() else (right, left)
         if left.ndim == right.ndim == 1:
-            addends = self._of(other).scaled(self._numbers(factor, factor.shape), is_given(factor))
+            addends = _beside(factor, self._of(other).scaled(self._numbers(factor, factor.shape)))
             return addends.summed(np.zeros(other.size, dtype=int), 1)
         value = constant_value(factor, self.part)
         matrix = (value if factor is left else value.T).reshape(-1, right.shape[0])
@@ -214,7 +125,7 @@ class Coefficients:
             copies = sp.eye_array(other.size // right.shape[0])
             pair = (copies, matrix) if factor is left else (matrix, copies)
             matrix = sp.kron(*pair, format="csr")
-        return self._of(other).mapped(matrix)
+        return _beside(factor, self._of(other).mapped(matrix))
 
     def _rearranged(self, node: cp.Expression) -> Affine:
         """The atom, applied to the positions of its arguments' entries, says where each goes."""
@@ -236,7 +147,7 @@ class Coefficients:
         pairs = [(new, old) for new, old in zip(args, node.args, strict=True) if new.variables()]
         matrix = affine_matrix(node.copy(args), [new for new, _ in pairs])
         inputs = [*(self._of(old) for _, old in pairs), Affine.of_numbers(np.ones(1))]
-        return concatenated(inputs).mapped(matrix.tocsr())
+        return concatenated(inputs).mapped(matrix.tocsr()).rounded(2)
 
 
 class Computed(cp.Constant):
@@ -251,9 +162,9 @@ def is_given(constant: cp.Expression) -> bool:
     return moves and all(map(is_given, constant.args))
 
 
-def _is_binary(numbers: np.ndarray) -> np.ndarray:
-    """A product with such a number, zero or a signed power of two, is exact."""
-    return np.abs(np.frexp(numbers)[0]) <= 0.5
+def _beside(constant: cp.Expression, product: Affine) -> Affine:
+    """A constant that had to be worked out, such as 2γ, is taken to be rounded twice."""
+    return product if is_given(constant) else product.rounded(2)
 
 
 def _positions(shape: tuple[int, ...]) -> np.ndarray:

@@ -1,14 +1,17 @@
 """Add up the addends of affine expressions into the arrays of a form."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from kernelopt.arrays import EPSILON
 from kernelopt.arrays.sparse import CSR
 from kernelopt.balls.sums import extracted
-from kernelopt.modeling.compile.affine import CONSTANT_COLUMN, Affine, Coefficients
+from kernelopt.modeling.compile.addends import CONSTANT_COLUMN, RESIDUE, Affine, added
+from kernelopt.modeling.compile.affine import Coefficients
 
 
 def coefficients(
@@ -27,7 +30,7 @@ def coefficients(
 class Collected(NamedTuple):
     """Rows of a sparse matrix, their constants, and what the rounding of those left out.
 
-    A row `is_exact` if nothing else of it was rounded.
+    `errors` bound every other rounding, as in `Affine`.
     """
 
     counts: np.ndarray
@@ -35,19 +38,20 @@ class Collected(NamedTuple):
     data: np.ndarray
     constant: np.ndarray
     rounding: np.ndarray
-    is_exact: np.ndarray
+    errors: Affine | None
 
     def taken(self, rows: np.ndarray) -> "Collected":
         """The rows that the mask marks."""
         entries = rows.repeat(self.counts)
         own = self.counts[rows], self.indices[entries], self.data[entries]
-        return Collected(*own, self.constant[rows], self.rounding[rows], self.is_exact[rows])
+        errors = self.errors and self.errors.taken(np.flatnonzero(rows))
+        return Collected(*own, self.constant[rows], self.rounding[rows], errors)
 
     def taken_from(self, number: float) -> "Collected":
         rows = np.tile(np.arange(self.counts.size), 3)
         addends = np.r_[np.full(self.counts.size, number), -self.constant, -self.rounding]
         constant = exact_sums(rows, addends, self.counts.size)
-        return Collected(self.counts, self.indices, -self.data, *constant, self.is_exact)
+        return Collected(self.counts, self.indices, -self.data, *constant, self.errors)
 
     def matrix(self, width: int) -> sp.csr_array:
         pointers = np.concatenate([[0], self.counts]).cumsum().astype(self.indices.dtype)
@@ -61,27 +65,56 @@ def collected(affine: Affine, width: int) -> Collected:
     kept = ~is_constant & (affine.column <= width)
     row, column, value = affine.row[kept], affine.column[kept], affine.value[kept]
     is_ahead = (row[1:] > row[:-1]) | (row[1:] == row[:-1]) & (column[1:] > column[:-1])
-    is_exact = affine.is_exact
     if not is_ahead.all():
         place = row.astype(np.int64) * (width + 1) + column
         order = place.argsort(kind="stable")
         place = place[order]
-        first = np.concatenate([[True], place[1:] != place[:-1]]).nonzero()[0]
-        row, column = row[order[first]], column[order[first]]
-        is_exact = is_exact and (first.size == value.size or bool(np.all(np.abs(value) == 1)))
-        value = np.add.reduceat(value[order], first, dtype=np.longdouble).astype(float)
+        is_first = np.concatenate([[True], place[1:] != place[:-1]])
+        row, column, value = row[order[is_first]], column[order[is_first]], value[order]
+        if row.size < value.size:
+            value, rounding, dropped = coefficient_sums(is_first.cumsum() - 1, value, row.size)
+            if (at := np.flatnonzero(lost := np.abs(rounding) + dropped)).size:
+                affine = affine.with_errors(Affine(affine.size, row[at], column[at], lost[at]))
     if not value.all():
         row, column, value = row[value != 0], column[value != 0], value[value != 0]
     column -= 1
     counts = np.diff(row.searchsorted(np.arange(affine.size + 1, dtype=row.dtype)))
-    return Collected(counts, column, value, *constant, np.full(affine.size, is_exact))
+    return Collected(counts, column, value, *constant, affine.errors)
 
 
 def piled(parts: list[Collected]) -> Collected:
     """One under another."""
-    if len(parts) > 1:
-        return Collected(*map(np.concatenate, zip(*parts, strict=True)))
-    return parts[0] if parts else collected(Affine.of_numbers(np.zeros(0)), 0)
+    if len(parts) <= 1:
+        return parts[0] if parts else collected(Affine.of_numbers(np.zeros(0)), 0)
+    counts, indices, data, constant, rounding, _ = zip(*parts, strict=True)
+    arrays = np.concatenate(counts), np.concatenate(indices), np.concatenate(data)
+    return Collected(*arrays, np.concatenate(constant), np.concatenate(rounding), errors_of(parts))
+
+
+def errors_of(parts: list[Collected]) -> Affine | None:
+    """Those of the parts, one under another."""
+    moved, size = [], 0
+    for part in parts:
+        moved += [replace(part.errors, row=part.errors.row + size)] if part.errors else []
+        size += part.counts.size
+    return added(moved, size) if moved else None
+
+
+def coefficient_sums(
+    group: np.ndarray, value: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `exact_sums`, but a residue of the addends' own rounding is dropped, and returned third.
+
+    What is left of 1e20 - 1e20 + 1 is no residue, since it has most digits of an addend.
+    """
+    total, rounding = exact_sums(group, value, size)
+    is_residue = (np.abs(total) < RESIDUE * np.bincount(group, np.abs(value), size)) & (total != 0)
+    if not is_residue.any():
+        return total, rounding, np.zeros(size)
+    least = np.full(size, np.inf)
+    np.minimum.at(least, group[value != 0], np.abs(value[value != 0]))
+    is_residue &= np.abs(total) < EPSILON**0.5 * least
+    return total * ~is_residue, rounding * ~is_residue, np.abs(total) * is_residue
 
 
 def exact_sums(group: np.ndarray, value: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

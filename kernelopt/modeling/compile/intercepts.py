@@ -15,7 +15,7 @@ from kernelopt.arrays import dense
 from kernelopt.form.blocks import ZERO_VECTOR, ExpansionBlock, FunctionBlock, SparseVector
 from kernelopt.form.standard import Form, Rows, selection
 from kernelopt.modeling.atoms import Evaluation
-from kernelopt.modeling.compile.affine import Affine, concatenated
+from kernelopt.modeling.compile.addends import Affine, concatenated
 from kernelopt.modeling.compile.collect import collected
 from kernelopt.modeling.compile.layout import Layout
 from kernelopt.modeling.declaration import Declaration

@@ -10,7 +10,7 @@ from kernelopt.arrays import same_points
 from kernelopt.form.standard import Columns
 from kernelopt.kernels.span import Span
 from kernelopt.modeling.atoms import Evaluation, Substitution
-from kernelopt.modeling.compile.affine import Affine, added
+from kernelopt.modeling.compile.addends import Affine, added
 from kernelopt.modeling.compile.generators import generators
 from kernelopt.modeling.compile.lowering import Lowering
 from kernelopt.modeling.declaration import Declaration

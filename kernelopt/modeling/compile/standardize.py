@@ -9,10 +9,17 @@ import scipy.sparse as sp
 from kernelopt.form.blocks import ZERO_VECTOR, ExpansionBlock, FunctionBlock, SparseVector
 from kernelopt.form.cones import NonnegativeCones
 from kernelopt.form.losses import Loss, Squares
-from kernelopt.form.standard import Exact, Form, Remainders, Rows, selection, slices
+from kernelopt.form.standard import Errors, Form, Remainders, Rows, selection, slices
 from kernelopt.modeling.compile import intercepts
-from kernelopt.modeling.compile.affine import Affine, Coefficients, added
-from kernelopt.modeling.compile.collect import Collected, collected, exact_sums, piled
+from kernelopt.modeling.compile.addends import Affine, added
+from kernelopt.modeling.compile.affine import Coefficients
+from kernelopt.modeling.compile.collect import (
+    Collected,
+    coefficient_sums,
+    collected,
+    errors_of,
+    piled,
+)
 from kernelopt.modeling.compile.layout import Layout
 from kernelopt.modeling.compile.lowering import ConeRows, Lowering, NormUse
 from kernelopt.modeling.declaration import Declaration
@@ -26,6 +33,14 @@ def standard_form(declaration: Declaration) -> Form:
     with np.errstate(all="ignore"):  # what is not finite is reported by name
         form = _FormBuilder(declaration).form()
     return intercepts.completed(declaration, form)
+
+
+def _errors(of_costs: np.ndarray, of_rows: Affine | None) -> Errors:
+    if of_rows is None:
+        return Errors(of_costs, None)
+    kept = of_rows.column < of_costs.size
+    entries = of_rows.value[kept], (of_rows.row[kept], of_rows.column[kept])
+    return Errors(of_costs, sp.coo_array(entries, (of_rows.size, of_costs.size)))
 
 
 class _FormBuilder:
@@ -44,7 +59,10 @@ class _FormBuilder:
         for name, term in zip(lowering.objective, terms, strict=True):
             self._require_finite(name, term.value)
         objective = added(terms, 1)
-        costs, lost = exact_sums(objective.column, sense * objective.value, self.layout.width + 1)
+        width = self.layout.width + 1
+        costs, lost, dropped = coefficient_sums(objective.column, sense * objective.value, width)
+        if objective.errors:
+            dropped += np.bincount(objective.errors.column, objective.errors.value, width)
         self._require_finite("the objective", costs)
         self.costs = costs[1:]
 
@@ -69,9 +87,7 @@ class _FormBuilder:
         losses += self._radius_losses()
         arguments += [self._collected(h.name, [cp.Constant(h.e)]) for h in losses[len(arguments) :]]
         of_losses = piled(arguments)
-        is_rounded = np.zeros(self.layout.width + 1, dtype=bool)
-        for term in terms:
-            is_rounded[term.column] |= not term.is_exact
+        coefs = {e: self._collected(lowering.norms[e].name, [c]) for e, c in lowering.coefs.items()}
         where = slices([cones.n_rows for _, _, cones, _ in given])
         rows = [Rows(*group[:3], at) for group, at in zip(given, where, strict=True)]
         stack = piled([found for *_, found in given])
@@ -83,11 +99,13 @@ class _FormBuilder:
             columns=tuple(self.layout.columns),
             rows=tuple(rows),
             losses=tuple(losses),
-            expansions=tuple(k for e in lowering.coefs for k in self._expansion_blocks(e, rows)),
+            expansions=tuple(
+                k for e, c in coefs.items() for k in self._expansion_blocks(e, c, rows)
+            ),
             functions=tuple(k for f in self.layout.spans for k in self._function_blocks(f)),
             places=self.layout.places,
             rounding=Remainders(lost[1 : n + 1], stack.rounding, of_losses.rounding),
-            exact=Exact(~is_rounded[1 : n + 1], stack.is_exact, of_losses.is_exact),
+            errors=_errors(dropped[: n + 1], errors_of([stack, of_losses, *coefs.values()])),
         )
 
     def _affine(self, part: str, expression: cp.Expression) -> Affine:
@@ -152,9 +170,10 @@ class _FormBuilder:
             for j, b in enumerate(SparseVector.rows_of(offsets))
         ]
 
-    def _expansion_blocks(self, expansion: Expansion, rows: list[Rows]) -> list[ExpansionBlock]:
+    def _expansion_blocks(
+        self, expansion: Expansion, coef: Collected, rows: list[Rows]
+    ) -> list[ExpansionBlock]:
         span, own, use = span_of(expansion), record(expansion), self.lowering.norms[expansion]
-        coef = self._collected(use.name, [self.lowering.coefs[expansion]])
         M, m = coef.matrix(self.n), coef.constant
         outputs, is_evaluated = math.prod(own.output_shape), expansion in self.layout.shifts
         prices = intercepts.declared_prices(self.declaration, expansion, rows)

@@ -1,0 +1,90 @@
+"""What rounding leaves of a coefficient or a pivot that should be zero, and idle bounds."""
+
+import warnings
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+
+import kernelopt as ko
+from tests.support import assert_close
+
+X, KERNEL = np.random.default_rng(0).normal(size=(20, 2)), ko.RBF(sigma=1)
+
+
+def contrast(first, second):
+    return np.r_[np.full(first, 1 / first), np.full(second, -1 / second)]
+
+
+def by_means(f, first, second):
+    return cp.mean(f(X[:first])) - cp.mean(f(X[first : first + second]))
+
+
+DIFFERENCES = {
+    "means": by_means,
+    "vector": lambda f, m, n: contrast(m, n) @ f(X[: m + n]),
+    "matrix": lambda f, m, n: cp.sum(contrast(m, n)[None] @ f(X[: m + n])),
+}
+LOSSES = {
+    "hinge": (lambda d: cp.pos(1 - d), lambda d: max(1 - d, 0)),
+    "logistic": (lambda d: cp.logistic(-d), lambda d: np.logaddexp(0, -d)),
+    "gain": (lambda d: -d, lambda d: -d),
+    "absolute": (lambda d: cp.abs(1 - d), lambda d: abs(1 - d)),
+}
+
+
+@pytest.mark.parametrize("sizes", [(10, 7), (3, 11)])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("written", DIFFERENCES)
+def test_an_intercept_cancels_in_a_difference_of_means(written, loss, sizes):
+    """The best w is a multiple of the difference of the mean features."""
+    f, g = ko.Function(KERNEL), contrast(*sizes)
+    term, formula = LOSSES[loss]
+    square = g @ KERNEL(X[: g.size]) @ g
+    best = minimize_scalar(lambda t: t**2 * square / 2 + formula(t * square), tol=1e-12).fun
+    program = ko.Program.minimize(
+        size=f.norm_squared / 2, loss=term(DIFFERENCES[written](f, *sizes))
+    )
+    solution = program.solve()
+    assert_close([solution.objective, *solution.certificate.bounds], [best] * 3, 1e-9)
+    assert abs(solution.b) < 10
+
+
+def test_an_intercept_too_large_to_predict_with_is_not_certified():
+    f, g = ko.Function(KERNEL), contrast(10, 10) + 1e-15
+    program = ko.Program.minimize(size=f.norm_squared / 2, loss=cp.pos(1 - g @ f(X)))
+    with pytest.warns(ko.CertificateWarning):
+        program.solve()
+
+
+def test_an_addend_survives_larger_ones_that_cancel():
+    x = cp.Variable(name="x")
+    program = ko.Program.minimize(cost=1e20 * x + x - 1e20 * x).subject_to(floor=x >= 3)
+    with warnings.catch_warnings(action="ignore"):
+        assert_close(program.solve()["x"], 3)
+
+
+@pytest.mark.parametrize("cap", [1e13, 1e15, 1e20])
+def test_an_idle_bound_excuses_no_function(cap):
+    f, g = ko.Function(KERNEL, intercept="none"), contrast(10, 10)
+
+    def program(sign):
+        gain = ko.Program.minimize(size=f.norm_squared / 2, gain=-sign * g @ f(X))
+        return gain.subject_to(cap=f(X) <= cap)
+
+    solution = program(1).solve()
+    assert_close(solution.decision_function(X), KERNEL(X) @ g)
+    assert not program(-1).certify(solution).ok
+
+
+def test_a_pivot_below_rounding_gives_no_false_bound_or_ray():
+    x, P = cp.Variable(2, name="x"), np.array([[1, 1], [1, 1 + 2**-51]])
+    program = ko.Program.minimize(square=cp.quad_form(x, P), line=x[0] - x[1])
+    with pytest.raises(cp.SolverError, match="only to rounding"):
+        program.solve()
+    with pytest.warns(ko.CertificateWarning):
+        lower, upper = program.subject_to(box=cp.abs(x) <= 2.0**30).solve().certificate.bounds
+    assert lower <= -(2.0**31) + 512 <= upper
+    with pytest.raises(ko.Unbounded):
+        ko.Program.minimize(square=cp.quad_form(x, P.round()), line=x[0] - x[1]).solve()
