@@ -14,6 +14,7 @@ from kernelopt.arrays.checked import (
 )
 from kernelopt.arrays.points import (
     EPSILON,
+    LONG_SHARE,
     Points,
     dense,
     holds_objects,
@@ -37,6 +38,7 @@ from kernelopt.arrays.reading import (
 
 __all__ = [
     "EPSILON",
+    "LONG_SHARE",
     "ColumnNames",
     "Points",
     "as_array",

@@ -10,6 +10,7 @@ from kernelopt.limits import require_memory
 
 Points: TypeAlias = np.ndarray | sparse.csr_array
 EPSILON = float(np.finfo(float).eps)
+LONG_SHARE = float(np.finfo(np.longdouble).eps) / EPSILON  # on some machines, 1
 
 
 def holds_objects(points: Points) -> bool:

@@ -21,6 +21,9 @@ from kernelopt.form.standard import selection
 from kernelopt.kernels.predictor import afresh
 from kernelopt.kernels.span import Span
 
+# A step that is this near a multiple of w is one, rounded. Any value would be sound.
+ALONG = 2.0**-40
+
 
 class SpanBalls:
     """A span's inner products in float64, each with the bound that `kernels` gives its rounding."""
@@ -91,6 +94,18 @@ class Representer:
     def curvature(self) -> Ball:
         """The modulus of strong convexity in w, of the side that has it."""
         return self.ratio if self.is_regularized else self.balls.ball.of(self.radius_curvature)
+
+    def values_of(self, vectors: np.ndarray) -> Ball:
+        """A step along w itself needs no pass over the kernel, but for what rounding left."""
+        if vectors.ndim == 1 and not self.is_explicit and self.w.mid.any():
+            t = vectors[at := np.abs(self.w.mid).argmax()] / self.w.mid[at]
+            rest, ball = (vectors - self.w * t).magnitude, self.balls.ball
+            if np.all(rest <= ALONG * np.abs(vectors)):
+                lengths = ball.of(self.balls.lengths)
+                return self.values * t + ball.of(
+                    0 * rest, (lengths * (ball.of(rest) @ lengths)).upper
+                )
+        return self.balls.values(vectors)
 
     def inner(self, a: Ball, b: Ball, values_of_b: Ball) -> Ball:
         return a @ (b if self.is_explicit else values_of_b)

@@ -99,7 +99,9 @@ class Side:
             is_sum[at] &= matrix[at] @ ~self.is_reported == 0
         sums = np.where(is_sum, matrix @ largest[labels] + offset, np.inf)
         sums[sums == 0] = np.inf
-        np.fmin.at(least, labels[matrix.indices], sums.repeat(lengths) / matrix.data)
+        each = np.full(self.width, np.inf)
+        np.fmin.at(each, matrix.indices, sums.repeat(lengths) / matrix.data)
+        np.minimum.at(least, labels, each)
         return np.where(least < np.inf, np.maximum(least, largest), largest)[labels]
 
     @cached_property

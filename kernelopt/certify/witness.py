@@ -78,7 +78,7 @@ class WitnessPoint:
         shift = self.ball.of(move.entries)
         for k, vectors in move.vectors.items():
             place = self.side.vectors[k]
-            shift = shift.replaced(place.at, place.block.balls.values(vectors))
+            shift = shift.replaced(place.at, place.block.values_of(vectors))
         return shift
 
     def _checked_stages(self) -> list[tuple[np.ndarray, np.ndarray, sp.csr_array, np.ndarray]]:

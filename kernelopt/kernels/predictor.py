@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelopt.arrays import EPSILON, ColumnNames, Points
+from kernelopt.arrays import EPSILON, LONG_SHARE, ColumnNames, Points
 from kernelopt.kernels.calculus.functionals import Functionals, checked_axes
 from kernelopt.kernels.operators.distinct import distinct_rows
 from kernelopt.kernels.operators.gram import Gram
-from kernelopt.kernels.operators.products import FEWEST_MIRRORED, LONG_SHARE, SHORT_SUM
+from kernelopt.kernels.operators.products import FEWEST_MIRRORED, SHORT_SUM
 from kernelopt.kernels.precision.rounding import feature_rounding, is_positive, sum_rounding
 from kernelopt.kernels.span import Span, summed
 from kernelopt.kernels.tiles import finite, pick, quiet_overflow

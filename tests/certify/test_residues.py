@@ -88,3 +88,12 @@ def test_a_pivot_below_rounding_gives_no_false_bound_or_ray():
     assert lower <= -(2.0**31) + 512 <= upper
     with pytest.raises(ko.Unbounded):
         ko.Program.minimize(square=cp.quad_form(x, P.round()), line=x[0] - x[1]).solve()
+
+
+@pytest.mark.parametrize("intercept", ["none", "free"])
+def test_a_program_with_nothing_left_to_choose(intercept):
+    points, g = np.random.default_rng(1).normal(size=(300, 2)), contrast(130, 170)
+    f = ko.Function(KERNEL, intercept=intercept)
+    solution = ko.Program.minimize(size=f.norm_squared / 2, gain=-g @ f(points)).solve()
+    assert_close(solution.objective, -g @ KERNEL(points) @ g / 2)
+    assert solution.solver.startswith("working set")

@@ -56,7 +56,9 @@ def test_the_judge_of_cones_catches_a_wrong_answer(best, verdict):
     assert cones.outcome(function_above(2), best)[0] == verdict
 
 
-@pytest.mark.parametrize("seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902])
+@pytest.mark.parametrize(
+    "seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902]
+)
 def test_problems_whose_terms_cancel_beyond_float64(seed):
     assert judge.outcome(problem(seed))[0] in judge.HONEST
 

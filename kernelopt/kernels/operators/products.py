@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelopt.arrays import EPSILON
+from kernelopt.arrays import LONG_SHARE
 from kernelopt.kernels.tiles import LONGEST, SIDE, Tiles, cut, pick, run, spans
 
 FEWEST_MIRRORED = 3 * SIDE  # with fewer rows, the tiles on the diagonal leave little to save
-LONG_SHARE = float(np.finfo(np.longdouble).eps) / EPSILON  # on some machines, 1
 _BAND = 8  # strips in one round, whose tasks are then short enough for a prompt Ctrl-C
 _TASKS = 16  # in one round, to keep every core busy
 _RUN = 24  # terms that a careful sum adds one by one: few, but enough for BLAS

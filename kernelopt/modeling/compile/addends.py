@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from kernelopt.arrays import EPSILON, Points
-from kernelopt.kernels.operators.products import LONG_SHARE
+from kernelopt.arrays import EPSILON, LONG_SHARE, Points
 
 # The column that stands for the number 1.
 CONSTANT_COLUMN = 0

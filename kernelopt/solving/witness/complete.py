@@ -20,6 +20,8 @@ from kernelopt.solving.witness.tightening import row_prices, shares, tightenings
 
 # Equations this independent can be corrected without moving the answer by more than `tol`.
 WELL_POSED = 1e-6
+# Equations² × generators: 300 on 5,000 points take about half a second.
+MOST_DIRECTION_WORK = 5e8
 
 
 @np.errstate(all="ignore")
@@ -110,9 +112,19 @@ class SideSearch:
     def _is_far(self, point: WitnessPoint) -> bool:
         return self.is_late() or displacement(point) > self.tol
 
+    def _is_too_dear(self, search: Search) -> bool:
+        """Whether directions for all the equations would take as long to check as to solve for."""
+        sizes = [place.at.size for place in self.side.vectors if not place.block.is_explicit]
+        is_plain = not self.bounds and self.extra is None and np.isfinite(self.widest)
+        return is_plain and search.rest.size**2 * sum(sizes) > MOST_DIRECTION_WORK
+
     def nearest(self) -> WitnessPoint:
         """A point of the program as written if one is near; or else one with rows moved."""
         side, search = self.side, Search(self.side, self.prices, extra=self.extra)
+        if self._is_too_dear(search):
+            moved = with_moved_rows(_at_answer(side))
+            if remoteness(moved) <= self.tol:
+                return moved
         exact = search.point(
             (lambda _: self.is_late()) if self.bounds else self._is_far, self.widest
         )

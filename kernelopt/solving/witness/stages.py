@@ -36,13 +36,16 @@ def eliminated(
     """Rows with one variable come first, and variables that are in one row come last."""
     own = equations[equations < side.matrix.shape[0]]
     matrix = side.matrix[own]
+    uses = np.bincount(side.matrix.indices, minlength=side.width)
+    has_rare = np.any((may_move & (uses <= LONGEST_PIVOT))[matrix.indices])
+    if not (has_rare or np.any(row_lengths(matrix) <= LONGEST_PIVOT)):
+        return Elimination((), equations)
     lengths, columns = row_lengths(matrix), matrix.indices.astype(np.intp)
     rows, effect = np.arange(own.size).repeat(lengths), np.abs(matrix.data)
     size = effect * units_of(side)[columns]
     terms = np.bincount(rows, size, own.size) + np.abs(side.offsets[0][own])
-    uses = np.bincount(side.matrix.indices, minlength=side.width)[columns]
     is_able = may_move[columns] & (effect > 0) & (size >= WEAKEST_PIVOT * terms[rows])
-    is_able &= np.minimum(lengths[rows], uses) <= LONGEST_PIVOT
+    is_able &= np.minimum(lengths[rows], uses[columns]) <= LONGEST_PIVOT
     # An auxiliary variable may move as it likes, so it goes first among those with no room.
     merit = effect * room[columns] + WEAKEST_PIVOT**3 * size * (2 - side.is_reported[columns])
     is_open, is_solved = lengths > 0, np.zeros(own.size, dtype=bool)

@@ -90,7 +90,7 @@ class WorkingSet:
             with single_threaded_blas(), Progress(self.name, request) as progress:
                 if (state := first_state(form, program, start, request)) is None:
                     return
-                is_exact = _solve(form, program, state, progress, tol)
+                is_exact = not state.a.size or _solve(form, program, state, progress, tol)
                 start = program.point(form, state.answer(), state.values)
             if not (request.is_late or program.respects_budgets(state.a)):
                 program = BoxProgram(form, relax=False)

@@ -113,12 +113,14 @@ class State:
         if self._cost_size:
             return self._cost_size
         sizes = np.abs(self.gradient[self.a != 0] if self.a.any() else self.gradient)
+        if not sizes.size:
+            return 1.0
         return float(sizes.mean() or np.abs(self.gradient).max() or 1.0)
 
     def noise(self, precision: float) -> float:
         """The error of a gradient whose kernel entries have this relative precision."""
         diagonal = self.hessian.diagonal
-        return precision * float(np.sqrt(diagonal @ self.a**2 * diagonal.max()))
+        return precision * float(np.sqrt(diagonal @ self.a**2 * diagonal.max(initial=0)))
 
     def tolerance(self, of_costs: float, of_terms: float) -> float:
         return max(of_costs * self.scale, self.noise(of_terms))
