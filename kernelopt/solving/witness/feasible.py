@@ -30,6 +30,8 @@ OUT_OF_REACH = 1e3
 OPTIONAL, MOVABLE = 1e-3, 0.1
 # That of the smallest coordinate of a sum, beside that of the largest.
 LEAST_COORDINATE = 1e-6
+# Clarabel takes a hundredth of a second for this many bounds.
+MANY_BOUNDS = 1000
 # Such equations are not worth a dense program of more entries, which takes a tenth of a second.
 MOST_OPTIONAL_ENTRIES = 20_000
 
@@ -206,10 +208,9 @@ class Search:
             demands.append(
                 Demand(ZeroCones(residuals.shape), self.equations, residuals, np.abs(residuals))
             )
-        units = self.units * self.is_free
-        units[_pinned(matrix, needs)] = 0
         norms, best = {k: int(rows.searchsorted(cut)) for k, cut in near.norms.items()}, None
-        for basis, is_smooth in self._bases(demands):
+        choices = _movable(self.units * self.is_free, matrix, needs)
+        for basis, is_smooth, units in ((*b, u) for b in self._bases(demands) for u in choices):
             if self.is_optional and rows.size * basis.count > MOST_OPTIONAL_ENTRIES:
                 break
             best = inward(demands, norms, basis, units, is_smooth) or best
@@ -240,8 +241,13 @@ def _added(first: Move, second: Move) -> Move:
     return Move(first.entries + second.entries, first.vectors | sums)
 
 
-def _pinned(matrix: sp.csr_array, needs: np.ndarray) -> np.ndarray:
-    """The variables that are exactly at a bound from each side."""
+def _movable(units: np.ndarray, matrix: sp.csr_array, needs: np.ndarray) -> list[np.ndarray]:
+    """The units, with 0 for the variables that are exactly at a bound from each side.
+
+    If many are at a bound, the first choice holds them all, which leaves a small program.
+    """
     at = matrix.indptr[:-1][(np.diff(matrix.indptr) == 1) & (needs == 0)]
     columns, is_below = matrix.indices[at], matrix.data[at] > 0
-    return np.intersect1d(columns[is_below], columns[~is_below])
+    few, most = units.copy(), units.copy()
+    few[columns], most[np.intersect1d(columns[is_below], columns[~is_below])] = 0, 0
+    return [few, most] if columns.size > MANY_BOUNDS else [most]

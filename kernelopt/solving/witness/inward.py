@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import daqp
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,7 +12,7 @@ from kernelopt.certify.witness import Move
 from kernelopt.form.cones import Cones
 from kernelopt.form.extending import unconstrained, with_rows
 from kernelopt.form.losses import Squares, diagonal
-from kernelopt.form.standard import joined, selection, slices, stacked
+from kernelopt.form.standard import Form, joined, selection, slices, stacked
 from kernelopt.limits import MemoryLimitError
 from kernelopt.solving.backends import call_backend
 from kernelopt.solving.route import Request
@@ -25,6 +26,8 @@ LEAST_SPARE = 1e-6
 MOST_SPARE, FEW_ROUNDINGS = 0.05, 16 * EPSILON
 # A variable whose effect is weaker than the first is given a larger unit, by at most the second.
 WEAK_EFFECT, MOST_BOOST = 0.1, 1e8
+# From this size on, DAQP solves a dense program several times as fast as Clarabel.
+FEWEST_DENSE_ENTRIES = 10_000
 LOOSE_OPTIONS = {"tol_gap_abs": 1e-8, "tol_gap_rel": 1e-8, "tol_feas": 1e-9}
 
 
@@ -88,22 +91,29 @@ def inward(
             offset = (np.minimum(offset, STIFFNESS) if cones.is_linear else offset) - spare * way
         program = with_rows(program, cones.chosen(kept), sp.csr_array(moved + yielding), offset)
         start += kept.size
-    n = program.q.size
+    if (found := _shortest(program)) is None:
+        return None
+    entries, x = np.zeros(units.size), unit * found[:width] * boosts
+    entries[columns] = units[columns] * x[: columns.size]
+    is_met = np.abs(found[width:]).max() < MOST_SPARE * STIFFNESS and np.all(needs[reach == 0] <= 0)
+    return basis.move(entries, x[columns.size :]), bool(is_met)
+
+
+def _shortest(program: Form) -> np.ndarray | None:
+    """The feasible point that is nearest to the origin."""
+    (m, n), b = program.A.shape, program.b
+    if program.is_polyhedral and program.A.nnz > max(m * n / 2, FEWEST_DENSE_ENTRIES):
+        upper = np.where(program.is_equation, -b, np.inf)
+        x, _, status, _ = daqp.solve(np.eye(n), np.zeros(n), program.A.toarray(), upper, -b)
+        if status > 0:
+            return x
     length = Squares("", (n,), np.full(n, 0.5), selection(np.arange(n), n), np.zeros(n))
+    request = Request(options=LOOSE_OPTIONS)
     try:
-        found = call_backend(
-            replace(program, losses=(length,)), "CLARABEL", Request(options=LOOSE_OPTIONS)
-        )
+        found = call_backend(replace(program, losses=(length,)), "CLARABEL", request)
     except MemoryLimitError:
         return None
-    if isinstance(found, str):
-        return None
-    entries, x = np.zeros(units.size), unit * found.x[:width] * boosts
-    entries[columns] = units[columns] * x[: columns.size]
-    is_met = np.abs(found.x[width:]).max() < MOST_SPARE * STIFFNESS and not np.any(
-        needs[reach == 0] > 0
-    )
-    return basis.move(entries, x[columns.size :]), bool(is_met)
+    return None if isinstance(found, str) else found.x
 
 
 def _strengths(matrix: sp.csr_array) -> np.ndarray:
