@@ -39,7 +39,15 @@ class CSR(_Compressed, sp.csr_array):
 
     def __getitem__(self, key: Any) -> Any:
         is_rows = type(key) is np.ndarray and key.ndim == 1 and key.dtype.kind == "i"
-        if not (is_rows and self.ndim == 2 and self.data.size <= FEW_NONZEROS):
+        if not (is_rows and self.ndim == 2):
+            return super().__getitem__(key)
+        if key.size and 0 <= key[0] == key[-1] + 1 - key.size and np.all(key[1:] > key[:-1]):
+            # The rows of one constraint follow each other.
+            pointers = np.append(self.indptr[key], self.indptr[key[-1] + 1])
+            at = slice(pointers[0], pointers[-1])
+            arrays = self.data[at].copy(), self.indices[at].copy(), pointers - pointers[0]
+            return CSR(arrays, (key.size, self.shape[1]))
+        if self.data.size > FEW_NONZEROS:
             return super().__getitem__(key)
         starts, pointers = self.indptr[:-1][key], np.zeros(key.size + 1, self.indptr.dtype)
         lengths = self.indptr[1:][key] - starts

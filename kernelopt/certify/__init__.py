@@ -1,7 +1,8 @@
 """The proof that an answer is optimal. It imports nothing from the routes that found it.
 
 This is the trusted code, with `balls/` and the ball arithmetic of each cone and loss in `form/`.
-It has no solver and no iteration. Read it in this order:
+It has no solver and no iteration. It takes the form, and the bounds on its rounding, from
+`modeling/compile/`. Read it in this order:
 
     representer   each block's w, evaluated afresh, beside the sum Σ cᵢφ(xᵢ)
     sides         the constraints of the program and of its dual, in one shape

@@ -24,10 +24,10 @@ from kernelopt.form.standard import joined
 class Zeroed:
     """A point with its zeros made exact. `noise` is that of each of its `rows`."""
 
-    def __init__(self, point: WitnessPoint, tol: float, share: float) -> None:
+    def __init__(self, point: WitnessPoint, sizes: np.ndarray, tol: float, share: float) -> None:
         self.point, self.side = point, (side := point.side)
         self.most = tol * side.data_sizes[: side.matrix.shape[0]]
-        self.entries = share * side.sizes
+        self.entries = share * sizes
         self.u = np.where(point.u.magnitude <= self.entries, 0.0, point.u.mid)
         own = np.abs(self.u)
         for place in side.vectors:
@@ -54,7 +54,14 @@ class Floor:
 
     def __init__(self, pair: Pair, tol: float, share: float = FLOOR) -> None:
         self.pair, self.tol, self.share = pair, tol, share
-        self.zeroed = {point: Zeroed(point, tol, share) for point in pair.points}
+        sizes = [point.side.sizes.copy() for point in pair.points]
+        for _, at in pair.losses:
+            # A loss's slope is as near to zero as its argument's terms let it be.
+            sizes[1][at] = pair.multipliers.side.units[at]
+        self.zeroed = {
+            point: Zeroed(point, own, tol, share)
+            for point, own in zip(pair.points, sizes, strict=True)
+        }
 
     def is_optimal(self, allowed: float = 0.0) -> bool:
         """Whether the zeroed pair is feasible, with a gap of no more than is allowed."""

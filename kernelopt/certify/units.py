@@ -1,6 +1,12 @@
 """The units of variables that are zero, and so have no size of their own.
 
-They say how near a witness must be, and what the floor counts as zero. No bound rests on them.
+A side has these scales. No bound rests on them.
+
+    sizes        a variable's largest entry, or the least sum that it enters. Where terms
+                 `cancelled` to zero, those. The floor proposes its zeros by them.
+    units        the size, or if it is more, the amount that is `worth` the objective's terms.
+                 A witness must be near in them.
+    data_sizes   of each row, from the program's constants alone. They cap both exceptions.
 """
 
 import numpy as np
