@@ -39,10 +39,8 @@ Entries = Iterator[tuple[str, float]]
 
 def remoteness(point: WitnessPoint) -> float:
     """How far the point is from the answer, and its program from the one that was written."""
-    side, amounts = point.side, point.amounts_moved
-    moved = (
-        relative(amounts, np.minimum(side.terms_at_units, side.data_sizes)) if amounts.any() else 0
-    )
+    amounts = point.amounts_moved
+    moved = relative(amounts, point.side.moving_sizes) if amounts.any() else 0
     return max(displacement(point), moved) if point.is_feasible else np.inf
 
 

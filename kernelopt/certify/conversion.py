@@ -108,8 +108,8 @@ def rounding_of_form(pair: Pair) -> float:
         prices = np.abs(pair.multipliers.u.mid[: errors.rows.shape[0]])
         parts.append(prices * (errors.rows @ np.r_[1.0, x]))
     terms = (*pair.loss_terms, *pair.norm_terms.values())
-    parts += [EPSILON * np.ravel(term.magnitude) for term in terms]
-    return float(np.nan_to_num(joined(parts), nan=0.0, posinf=0.0).sum())
+    parts += [EPSILON * np.nan_to_num(np.ravel(term.magnitude), posinf=0.0) for term in terms]
+    return float(np.nan_to_num(joined(parts), nan=0.0, posinf=np.inf).sum())
 
 
 def rounding_of_factors(pair: Pair, declared: Declared) -> float:

@@ -122,8 +122,10 @@ class Floor:
         def is_lost(values: np.ndarray, power: float) -> bool:
             return bool(np.all(values <= np.minimum(FLOOR**power * terms, self.tol**power * sizes)))
 
+        # A small feature is not lost beside a large one.
+        is_sum = not block.is_explicit or self._sum_matches(other, total)
         mismatch = other.mismatches[total][1].upper * lengths
-        return is_lost(mismatch, 1) and is_lost(k * np.abs(block.values.mid), 0.5)
+        return is_sum and is_lost(mismatch, 1) and is_lost(k * np.abs(block.values.mid), 0.5)
 
     def is_zero_optimum(self, reported: float) -> bool:
         """Whether the zeroed pair is optimal, and the terms that are left of its objective cancel.

@@ -65,6 +65,11 @@ class Side:
     cost: slice
     # The arguments of losses such as exp, for which 1 is a constant of the program.
     pure_numbers: tuple[slice, ...]
+    # The rows that are a primal's stationarity.
+    slopes: slice
+    # The entries of u that price a norm or some squares, and the constants in their argument. It
+    # is a penalty on each variable that meets none of those.
+    norms: tuple[tuple[slice, np.ndarray], ...]
     # For each entry of u, two sizes that only the other side can tell: see `units.py`.
     cancelled: np.ndarray
     worth: np.ndarray
@@ -128,6 +133,22 @@ class Side:
         found = self.terms(np.ones(self.width)) * asked[asked > 0].min(initial=np.inf)
         found[: offset.size] = np.where(largest[labels] > 0, largest[labels], found[: offset.size])
         return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
+
+    @cached_property
+    def moving_sizes(self) -> np.ndarray:
+        """For each row, what a move of its constant is measured against.
+
+        To move a primal's stationarity is to change its costs, which an optimum far away would
+        magnify. So that is measured against the pull of a penalty that holds the variable back:
+        for ‖Σ cᵢφᵢ‖², the gap that the move hides is then `tol` of the values times their prices.
+        """
+        found = np.minimum(self.terms_at_units, self.data_sizes)
+        slopes, pulls = self.absolute[self.slopes], np.zeros(self.slopes.stop)
+        for at, constants in self.norms:
+            own, size = slopes[:, at], np.abs(self.u.mid[at]).max(initial=0)
+            pulls += own @ np.full(constants.size, size) * (own @ (constants != 0) == 0)
+        found[self.slopes] = np.minimum(found[self.slopes], pulls)
+        return found
 
     @cached_property
     def is_reported(self) -> np.ndarray:
@@ -212,6 +233,7 @@ class RowBuilder:
         self.offsets: list[tuple[np.ndarray, np.ndarray]] = []
         self.constraints: list[Constraint] = []
         self.pure_numbers: list[slice] = []
+        self.slopes, self.norms = slice(0, 0), list[tuple[slice, np.ndarray]]()
 
     def add(
         self, matrix: sp.csr_array, offset: np.ndarray, tail: np.ndarray | None = None
@@ -256,7 +278,10 @@ class RowBuilder:
             matrix = stacked(self.matrices, self.width)
             offset, tail = (joined([pair[k] for pair in self.offsets]) for k in (0, 1))
         parts = tuple(self.constraints), tuple(vectors), tuple(sums)
-        rows, units = (self.cost, tuple(self.pure_numbers)), np.zeros((2, self.width))
+        rows, units = (
+            (self.cost, tuple(self.pure_numbers), self.slopes, tuple(self.norms)),
+            np.zeros((2, self.width)),
+        )
         return Side(u, matrix, (offset, tail), *parts, variables, reported, *rows, *units)
 
 
@@ -320,6 +345,13 @@ def multipliers_side(form: Form, point: Point, blocks: list[Representer], ball: 
     for loss, at in zip(form.losses, of_losses, strict=True):
         for condition in loss.multiplier_conditions():
             rows.require_of(DUAL_FEASIBILITY, condition, at.start)
+    if not form.is_dual:
+        rows.slopes = slice(0, n)
+        rows.norms += [(r.at, form.b[r.at]) for r in form.rows if r.cones.bounds_a_norm]
+        rows.norms += [
+            (at, h.e) for at, h in zip(of_losses, form.losses, strict=True) if h.is_quadratic
+        ]
+        rows.norms += [(at, 0 * e.m) for at, e in zip(of_expansions, form.expansions, strict=True)]
     vectors = [
         Place(blocks[i], _indices(at), limits.get(i)) for i, at in enumerate(of_expansions, k)
     ]

@@ -97,3 +97,49 @@ def test_a_program_with_nothing_left_to_choose(intercept):
     solution = ko.Program.minimize(size=f.norm_squared / 2, gain=-g @ f(points)).solve()
     assert_close(solution.objective, -g @ KERNEL(points) @ g / 2)
     assert solution.solver.startswith("working set")
+
+
+YEARS = np.arange(2000, 2015.0)[:, None]
+MIXED = np.c_[np.linspace(1e8, 9e8, 15), np.cos(np.arange(15))]
+
+
+@pytest.mark.parametrize("penalty", [0, 1e-9])
+@pytest.mark.parametrize(
+    ("kernel", "points", "y"),
+    [(ko.Polynomial(2), YEARS, (YEARS[:, 0] - 2007) ** 2), (ko.Linear(), MIXED, MIXED[:, 1])],
+)
+def test_a_direction_that_the_gram_matrix_has_lost_is_not_certified_away(
+    kernel, points, y, penalty
+):
+    """Each y is a function of the space, so the optimum is next to nothing."""
+    w, b = ko.Expansion(kernel, points, cp.Variable(15)), cp.Variable(name="b")
+    program = ko.Program.minimize(loss=cp.sum_squares(w(points) + b - y))
+    with warnings.catch_warnings(action="ignore"):
+        solution = (program.plus(size=penalty * w.norm_squared) if penalty else program).solve()
+    assert not solution.certificate.ok or solution.objective < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bounds_count_the_rounding_of_an_evaluated_kernel(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(15, 2)) + 1e4
+    centered, y = points - points.mean(axis=0), rng.normal(size=15)
+    slopes = np.linalg.solve(centered.T @ centered + np.eye(2), centered.T @ y)
+    best = np.sum((y - y.mean() - centered @ slopes) ** 2) + slopes @ slopes
+    w, b = ko.Expansion(ko.Linear(), points, cp.Variable(15)), cp.Variable(name="b")
+    program = ko.Program.minimize(loss=cp.sum_squares(w(points) + b - y), size=w.norm_squared)
+    with warnings.catch_warnings(action="ignore"):
+        lower, upper = program.solve().certificate.bounds
+    assert lower <= best <= upper
+
+
+@pytest.mark.parametrize("written", ["expansion", "matrix"])
+def test_a_penalty_holds_back_the_coefficients_of_a_singular_gram_matrix(written):
+    points = np.random.default_rng(0).normal(size=(120, 2))
+    c, b, K, y = cp.Variable(120), cp.Variable(name="b"), KERNEL(points), np.sin(points[:, 0])
+    w = ko.Expansion(KERNEL, points, c)
+    values, size = w(points), w.norm_squared
+    if written == "matrix":
+        values, size = K @ c, cp.quad_form(c, K, True)
+    solution = ko.Program.minimize(loss=cp.sum_squares(values + b - y), size=size).solve()
+    assert_close(solution.objective, ko.Ridge(points, y, kernel=KERNEL).closed_form().objective)

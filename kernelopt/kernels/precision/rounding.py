@@ -11,6 +11,7 @@ import numpy as np
 from kernelopt.arrays import EPSILON, Points
 from kernelopt.kernels.base import Kernel
 from kernelopt.kernels.calculus.functionals import Differentiated, Functionals
+from kernelopt.kernels.operators.gram import Gram
 from kernelopt.kernels.operators.products import careful_error
 from kernelopt.kernels.precision.entries import derivative_error, share_of, term_counts
 
@@ -46,6 +47,12 @@ def sum_rounding(
     found = kernel._entry_rounding(points, points[:count], share_of(sizes, ceilings), tiled=True)
     loss = loss + np.where(is_value, found.of(sizes, ceilings), 0)
     return EPSILON * (careful_error(count) * sizes + loss)
+
+
+def entry_rounding(kernel: Kernel, X: Points, Z: Points, K: np.ndarray) -> np.ndarray:
+    """A bound on the error of each entry of their Gram matrix K."""
+    ceilings = np.outer(*(np.sqrt(np.abs(Gram(kernel, rows).diagonal())) for rows in (X, Z)))
+    return EPSILON * kernel._entry_rounding(X, Z, _WORST_SHARE, tiled=True).of(abs(K), ceilings)
 
 
 def derivative_rounding(kernel: Kernel, X: Points, Z: Points) -> np.ndarray:

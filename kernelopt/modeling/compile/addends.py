@@ -67,6 +67,9 @@ class Affine:
     def __neg__(self) -> "Affine":
         return self._with(-self.value, self.errors)
 
+    def __abs__(self) -> "Affine":
+        return self._with(np.abs(self.value))
+
     def scaled(self, factors: np.ndarray, divide: bool = False) -> "Affine":
         own = factors[self.row]
         value = self.value / own if divide else self.value * own
@@ -114,7 +117,7 @@ class Affine:
     def _sums(self, matrix: Points) -> "Affine":
         """A product whose terms can cancel, as when it centres a column of dates."""
         sums, used = self._product(matrix, np.longdouble)
-        terms = self._with(np.abs(self.value))._product(abs(matrix))[0]
+        terms = abs(self)._product(abs(matrix))[0]
         kept = sums * (abs(sums) > RESIDUE * terms)
         lost = EPSILON * LONG_SHARE * np.bincount(self.column).max() * terms + abs(sums - kept)
         return Affine.of_matrix(kept, used).rounded().with_errors(Affine.of_matrix(lost, used))

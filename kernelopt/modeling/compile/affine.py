@@ -5,12 +5,14 @@ rearrangements are read here, and only rarer atoms are handed to it, one at a ti
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from kernelopt.arrays import dense
+from kernelopt.arrays import Points, dense
+from kernelopt.kernels.precision.rounding import entry_rounding
 from kernelopt.modeling.atoms import Evaluation, Substitution, Weights
 from kernelopt.modeling.compile.addends import Affine, added, concatenated
 from kernelopt.modeling.internals import (
@@ -79,11 +81,10 @@ class Coefficients:
             factor, other = args if args[0].is_constant() else args[::-1]
             factors = self._numbers(factor, node.shape)
             return _beside(factor, self._spread(other, node.shape).scaled(factors))
-        if kind in (MulExpression, Substitution) and all(arg.ndim in (1, 2) for arg in args):
-            product = self._product(*args)
-            if self.beside is None or kind is MulExpression:
-                return product
-            return added([product, self.beside(node)], node.size)
+        if kind is Substitution:
+            return self._substitution(node)
+        if kind is MulExpression and all(arg.ndim in (1, 2) for arg in args):
+            return self._product(*args)
         if kind in REARRANGEMENTS:
             return self._rearranged(node)
         return self._by_cvxpy(node)
@@ -119,13 +120,16 @@ class Coefficients:
             return addends.summed(np.zeros(other.size, dtype=int), 1)
         value = constant_value(factor, self.part)
         matrix = (value if factor is left else value.T).reshape(-1, right.shape[0])
-        if sp.issparse(matrix) or np.count_nonzero(matrix) < matrix.size / 2:
-            matrix = sp.csr_array(matrix)
-        if other.size > right.shape[0]:
-            copies = sp.eye_array(other.size // right.shape[0])
-            pair = (copies, matrix) if factor is left else (matrix, copies)
-            matrix = sp.kron(*pair, format="csr")
+        matrix = _for_each_copy(matrix, other.size, factor is left)
         return _beside(factor, self._of(other).mapped(matrix))
+
+    def _substitution(self, call: Substitution) -> Affine:
+        """Its matrix is the kernel's only to rounding, whereas the norm is the kernel's own."""
+        (K, coef), owner = call.args, call.owner
+        lost = entry_rounding(owner.kernel, call.points, owner.points, K.value)
+        errors = abs(self._of(coef)).mapped(_for_each_copy(lost, coef.size, True))
+        values = self._product(K, coef).with_errors(replace(errors, errors=None))
+        return values if self.beside is None else added([values, self.beside(call)], call.size)
 
     def _rearranged(self, node: cp.Expression) -> Affine:
         """The atom, applied to the positions of its arguments' entries, says where each goes."""
@@ -160,6 +164,16 @@ def is_given(constant: cp.Expression) -> bool:
         return not isinstance(constant, Computed)
     moves = type(constant) in REARRANGEMENTS or isinstance(constant, Promote | NegExpression)
     return moves and all(map(is_given, constant.args))
+
+
+def _for_each_copy(matrix: Points, size: int, is_left: bool) -> Points:
+    """The matrix that multiplies each column, or each row, of a flat table of that size."""
+    if sp.issparse(matrix) or np.count_nonzero(matrix) < matrix.size / 2:
+        matrix = sp.csr_array(matrix)
+    if size == matrix.shape[1]:
+        return matrix
+    copies = sp.eye_array(size // matrix.shape[1])
+    return sp.kron(*((copies, matrix) if is_left else (matrix, copies)), format="csr")
 
 
 def _beside(constant: cp.Expression, product: Affine) -> Affine:

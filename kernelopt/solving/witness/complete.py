@@ -145,6 +145,10 @@ class SideSearch:
     def _with_fewer_equations(self, search: Search) -> Iterator[WitnessPoint]:
         if self.extra is None:
             yield with_moved_rows(_at_answer(self.side))
+        is_movable = self.side.moving_sizes[self.side.slopes] > 0
+        if is_movable.any() and not is_movable.all():
+            skipped = np.flatnonzero(is_movable)
+            yield Search(self.side, self.prices, skipped=skipped).point(self._is_far)
         if search.rest.size:
             yield Search(self.side, self.prices, NO_ROWS, self.extra, WELL_POSED).point(
                 self._is_far

@@ -40,7 +40,7 @@ class Search:
     """`prices` are the other side's multipliers of the rows, and `tight` rows to meet exactly.
 
     `extra` is a margin that each row should have. Equations count as dependent below `cutoff`.
-    The `held` entries of u stay as they are.
+    The `held` entries of u stay as they are, and the `skipped` equations are left to be moved.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class Search:
         extra: np.ndarray | None = None,
         cutoff: float = FULL_RANK,
         held: np.ndarray = NO_ROWS,
+        skipped: np.ndarray = NO_ROWS,
     ) -> None:
         self.side, self.prices, self.extra, self.cutoff = side, prices, extra, cutoff
         self.units, self.is_free = units_of(side), ~side.is_value
@@ -64,6 +65,7 @@ class Search:
         for _, cones, at, have_data in side.conditions:
             if cones.is_zero:
                 priorities[at] = MOVABLE if have_data else 1.0
+        priorities[skipped] = 0
         self.stages: tuple[Stage, ...] = ()
         self.rest = np.flatnonzero(priorities)
         if self.rest.size:

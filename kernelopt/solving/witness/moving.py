@@ -31,9 +31,9 @@ def _moved(point: WitnessPoint) -> WitnessPoint:
     for (_, cones, at, have_data), inside in zip(side.conditions, point.is_inside, strict=True):
         if inside.all():
             continue
-        if not have_data:
-            return point
         rows = cones.table(np.arange(at.start, at.stop))[~inside]
+        if not have_data or (at.stop <= side.slopes.stop and not side.moving_sizes[rows].all()):
+            return point
         amounts = cones.interior * side.rounding[rows]
         if cones.is_linear:
             amounts = np.minimum(amounts, -2 * point.image.lower[rows])
