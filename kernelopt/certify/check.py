@@ -22,10 +22,11 @@ from kernelopt.certify.conversion import (
     objective_at_answer,
     rounding_of_factors,
     rounding_of_form,
+    rounding_of_weights,
 )
 from kernelopt.certify.floor import Floor
 from kernelopt.certify.gap import Pair
-from kernelopt.certify.parts import gaps_by_block
+from kernelopt.certify.parts import Parts, parts_of
 from kernelopt.certify.residuals import dual_objective, sharp_violations, violations
 from kernelopt.certify.units import FLOOR
 from kernelopt.certify.witness import WitnessPoint
@@ -66,9 +67,10 @@ class Check:
         self.reported = declaration.sense * self.objective - form.r
         self.size = float(max(abs(self.reported), abs(self.pair.objective.mid - self.pair.gap)))
         self.size = self.size if np.isfinite(self.size) else abs(self.reported)
+        self._compiled = rounding_of_form(self.pair)
         self._factored = rounding_of_factors(self.pair, self.declared)
-        compiled = rounding_of_form(self.pair) + self._factored
-        self._ends = claim.ball.of(np.array(self.pair.ends), compiled)
+        rounding = self._compiled.sum() + self._factored + rounding_of_weights(self.pair)
+        self._ends = claim.ball.of(np.array(self.pair.ends), rounding)
         self.certificate = self._certificate()
 
     @cached_property
@@ -172,7 +174,8 @@ class Check:
 
     def _bounds(self) -> tuple[float, float]:
         claim, (has_upper, has_lower) = self.claim, self._is_as_written
-        ends = self._ends + claim.form.r
+        assert claim.form.errors is not None
+        ends = self._ends + claim.ball.of(claim.form.r, claim.form.errors.costs[0])
         lower = float(ends.lower[0]) if has_lower else -np.inf
         upper = float(ends.upper[1]) if has_upper else np.inf
         return (lower, upper) if claim.declaration.sense > 0 else (0.0 - upper, 0.0 - lower)
@@ -185,10 +188,14 @@ class Check:
                     yield name, float(amount)
 
     @cached_property
+    def _parts(self) -> Parts:
+        return parts_of(self.pair, self._compiled)
+
+    @cached_property
     def _errors_in_w(self) -> list[float]:
         """An objective with curvature k in w exceeds its minimum by k/2 · ‖w - w*‖² at least."""
         found, ball, is_proved = [], self.claim.ball, np.isfinite(self.pair.ends).all()
-        gaps = gaps_by_block(self.pair) + 2 * self._factored
+        gaps = self._parts.gaps + 2 * self._factored
         for (own, vector, _, _), gap in zip(self.pair.blocks, gaps, strict=True):
             error = (ball.of(2 * gap if is_proved else np.inf) / vector.block.curvature).sqrt()
             found.append(float((error + own.vector_squares[vector][1].sqrt()).upper))
@@ -206,9 +213,19 @@ class Check:
         return Floor(self.pair, self.tol, share=self.tol).is_optimal()
 
     def _distances(self) -> Entries:
-        """Each w answers for itself, so that an output in large units excuses no other."""
-        for parts, error in zip(self.pair.blocks, self._errors_in_w, strict=True):
+        """Each w answers for itself, so that an output in large units excuses no other.
+
+        One with no regularizer does so by the gap of its independent part.
+        """
+        for parts, error, gap, size in zip(
+            self.pair.blocks, self._errors_in_w, *self._parts, strict=True
+        ):
             block = parts[1].block
+            if not block.curvature.mid and size < np.inf:
+                found = relative(max(gap, 0.0), size)
+                if found > self.tol and self._is_stationary:
+                    yield "floor", (found := FLOOR)
+                yield "parts", found
             if block.curvature.mid:
                 found = float(np.power(relative(error, block.square.sqrt().lower.clip(0)), 3))
                 if found > self.tol and self.floor.is_zero_function(*parts) and self._is_stationary:

@@ -96,20 +96,25 @@ def objective_at_answer(claim: Claim, declared: Declared) -> float:
     return float(own if abs(own - written) <= rounding else written)
 
 
-def rounding_of_form(pair: Pair) -> float:
+def rounding_of_form(pair: Pair) -> np.ndarray:
     """What it is worth, to first order, that compiling has rounded the program's numbers.
 
-    The weights of the losses and the norms are each taken to be rounded twice.
+    It has an entry for each row of the variables' side, and then one for each cost.
     """
     errors, x = pair.form.errors, np.abs(pair.variables.u.mid)
     assert errors is not None
-    parts = [errors.costs[1:] * x]
+    rows = np.zeros(pair.claim.variables.matrix.shape[0])
     if errors.rows is not None:
         prices = np.abs(pair.multipliers.u.mid[: errors.rows.shape[0]])
-        parts.append(prices * (errors.rows @ np.r_[1.0, x]))
-    terms = (*pair.loss_terms, *pair.norm_terms.values())
-    parts += [EPSILON * np.nan_to_num(np.ravel(term.magnitude), posinf=0.0) for term in terms]
-    return float(np.nan_to_num(joined(parts), nan=0.0, posinf=np.inf).sum())
+        rows[: prices.size] = prices * (errors.rows @ np.r_[1.0, x])
+    worth = joined([rows, errors.costs[1:] * x])
+    return np.where(np.isnan(worth), 0.0, worth)
+
+
+def rounding_of_weights(pair: Pair) -> float:
+    """The same for two roundings in the weight of each loss and each norm."""
+    terms = [np.ravel(term.magnitude) for term in (*pair.loss_terms, *pair.norm_terms.values())]
+    return EPSILON * float(np.nan_to_num(joined(terms), posinf=0.0).sum())
 
 
 def rounding_of_factors(pair: Pair, declared: Declared) -> float:

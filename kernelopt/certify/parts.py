@@ -1,5 +1,7 @@
 """The independent parts of a program, such as the outputs of a regression. Each has its own gap."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
@@ -8,11 +10,21 @@ from kernelopt.certify.gap import Pair
 from kernelopt.form.standard import joined
 
 
-def gaps_by_block(pair: Pair) -> np.ndarray:
-    """For each block, a bound on the gap of the part that it is in."""
+class Parts(NamedTuple):
+    """For each block, a bound on the gap of the part that it is in, and the size of its terms.
+
+    That size is infinite where the part is the whole program.
+    """
+
+    gaps: np.ndarray
+    sizes: np.ndarray
+
+
+def parts_of(pair: Pair, compiled: np.ndarray) -> Parts:
+    """`compiled` is what the rounding of each row and cost is worth, to each end of the gap."""
     form, side = pair.form, pair.claim.variables
     if len(pair.blocks) < 2:
-        return np.full(len(pair.blocks), pair.gap)
+        return Parts(*np.full((len(pair.blocks), 2), (pair.gap + 2 * compiled.sum(), np.inf)).T)
     (height, width), entries = side.matrix.shape, side.matrix.tocoo()
     # The nodes are the rows, the variables and the blocks. A row joins its variables.
     is_link = (entries.row < side.cost.start) | (entries.row >= side.cost.stop)
@@ -30,10 +42,17 @@ def gaps_by_block(pair: Pair) -> np.ndarray:
     ends = [np.concatenate(end) for end in zip(*links, strict=True)]
     graph = sp.csr_array((np.ones(ends[0].size), ends), (blocks[-1] + 1,) * 2)
     count, labels = connected_components(graph, directed=False)
-    terms = joined([pair.row_gaps, *pair.loss_gaps, pair.block_gaps])
-    owners = np.r_[labels[: form.b.size + form.e.size], labels[blocks]]
+    terms = joined([pair.row_gaps, *pair.loss_gaps, pair.block_gaps, 2 * compiled])
+    owners = np.r_[labels[: form.b.size + form.e.size], labels[blocks], labels[: compiled.size]]
     parts = sp.csr_array(
         (np.ones(terms.size), (owners, np.arange(terms.size))), (count, terms.size)
     )
     gaps = pair.ball.of(terms).mapped(parts[labels[blocks]])
-    return (gaps + pair.ball.of(2 * pair.moving_gap).sum()).upper
+    sizes = np.bincount(labels[height : height + width], np.abs(form.q * side.u.mid), count)
+    for (loss, at), values in zip(pair.losses, pair.loss_terms, strict=True):
+        sizes += np.bincount(labels[at][: loss.weights.size], values.magnitude, count)
+    for label, (_, vector, _, total) in zip(labels[blocks], pair.blocks, strict=True):
+        norm = pair.norm_terms.get(vector, pair.norm_terms.get(total))
+        sizes[label] += 0.0 if norm is None else norm.magnitude
+    own = sizes[labels[blocks]] if np.ptp(labels[blocks]) else np.full(blocks.size, np.inf)
+    return Parts((gaps + pair.ball.of(2 * pair.moving_gap).sum()).upper, own)

@@ -277,12 +277,22 @@ class RowBuilder:
         if self.height > offset.size:
             matrix = stacked(self.matrices, self.width)
             offset, tail = (joined([pair[k] for pair in self.offsets]) for k in (0, 1))
-        parts = tuple(self.constraints), tuple(vectors), tuple(sums)
-        rows, units = (
-            (self.cost, tuple(self.pure_numbers), self.slopes, tuple(self.norms)),
-            np.zeros((2, self.width)),
+        return Side(
+            u,
+            matrix,
+            (offset, tail),
+            tuple(self.constraints),
+            tuple(vectors),
+            tuple(sums),
+            variables,
+            reported,
+            self.cost,
+            tuple(self.pure_numbers),
+            self.slopes,
+            tuple(self.norms),
+            cancelled=np.zeros(self.width),
+            worth=np.zeros(self.width),
         )
-        return Side(u, matrix, (offset, tail), *parts, variables, reported, *rows, *units)
 
 
 def variables_side(form: Form, point: Point, blocks: list[Representer], ball: type[Ball]) -> Side:

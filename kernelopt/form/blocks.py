@@ -122,6 +122,8 @@ class ExpansionBlock(Block):
     m: np.ndarray
     vanishes: bool
     is_evaluated: bool = False
+    # Whether equations fix the sum of the coefficients in a way that b cannot be read from.
+    has_unknown_intercept: bool = False
 
     def coef(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         return self.M @ x + self.m

@@ -31,6 +31,10 @@ UNSCALED = (
     "the sum times a price that depends on how the primal was written. Take the dual with "
     "primal.derive().dual, which knows it, or read the coefficients from their variable."
 )
+NO_INTERCEPT = (
+    "the equations fix the sum of this expansion's coefficients only indirectly, so no one price "
+    "is its intercept. State that sum once, in the expansion's own variables, as in y @ alpha == 0."
+)
 
 
 def describe(answer: Answer, link: Link, system: tuple[str, ...] = ()) -> Solution:
@@ -55,6 +59,10 @@ def describe(answer: Answer, link: Link, system: tuple[str, ...] = ()) -> Soluti
         is_dual = isinstance(block, ExpansionBlock) and not block.is_evaluated
         if is_dual and block.radius is not None and not block.unit:
             refusals[name] = UNSCALED
+        if is_dual and any(
+            e.has_unknown_intercept for e in form.expansions if e.owner is block.owner
+        ):
+            refusals[name] = NO_INTERCEPT
 
     keys = {
         record(form.blocks[i[0]].owner).key: n for n, i in zip(names, outputs(form), strict=True)

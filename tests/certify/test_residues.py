@@ -1,6 +1,7 @@
 """What rounding leaves of a coefficient or a pivot that should be zero, and idle bounds."""
 
 import warnings
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -143,3 +144,34 @@ def test_a_penalty_holds_back_the_coefficients_of_a_singular_gram_matrix(written
         values, size = K @ c, cp.quad_form(c, K, True)
     solution = ko.Program.minimize(loss=cp.sum_squares(values + b - y), size=size).solve()
     assert_close(solution.objective, ko.Ridge(points, y, kernel=KERNEL).closed_form().objective)
+
+
+@pytest.mark.parametrize("times", [[1e6 + 0.1, 1e6 + 0.4], [1.7e9, 1.7e9 + 7]])
+@pytest.mark.parametrize("is_apart", [False, True])
+def test_the_bounds_count_the_rounding_of_the_constant(times, is_apart):
+    x, g, t = cp.Variable(2), np.array([0.7, -0.7]), cp.Parameter(2, value=times)
+    line = g @ x - g @ t if is_apart else g @ (x - t)
+    with warnings.catch_warnings(action="ignore"):
+        found = ko.Program.minimize(line=line, size=cp.sum_squares(x) / 2).solve().certificate
+    best = Fraction(0.7) * (Fraction(times[1]) - Fraction(times[0]) - Fraction(0.7))
+    assert found.bounds[0] <= best <= found.bounds[1]
+
+
+def test_the_distance_counts_what_compiling_rounds():
+    f, t = ko.Function(ko.Linear()), np.array([1e6 + 0.3, 1e6 + 2.1])
+    program = ko.Program.minimize(size=f.norm_squared / 2)
+    solution = program.subject_to(fit=1.1 * (f([[1.0], [2.0]]) - t) == 0).solve()
+    assert abs(solution.w[0] - (t[1] - t[0])) <= solution.certificate.distance
+
+
+@pytest.mark.parametrize("unit", [1e8, 1e10])
+def test_a_function_with_no_regularizer_does_not_hide_in_another_part(unit):
+    f, g = (ko.Function(KERNEL, name=name) for name in "fg")
+    small = ko.Program.minimize(loss=cp.sum_squares(X[:, 0] - g(X))).subject_to(ball=g.norm <= 2)
+    both = small.plus(large=cp.sum_squares(unit * X[:, 1] - f(X))).subject_to(wide=f.norm <= unit)
+    with warnings.catch_warnings(action="ignore"):
+        solution = both.solve()
+    if solution.certificate.ok:
+        assert_close(solution[g](X), small.solve()[g](X), 1e-4)
+    else:
+        assert solution.certificate.residuals["parts"] > 1e-8

@@ -69,7 +69,9 @@ class Coefficients:
         if kind is Promote:
             return self._of(args[0]).taken(np.zeros(node.size, dtype=int))
         if node.is_constant():
-            return _beside(node, Affine.of_numbers(self._numbers(node, node.shape)))
+            numbers = self._numbers(node, node.shape)
+            if not (_may_cancel(node) and np.isfinite(numbers).all()):
+                return _beside(node, Affine.of_numbers(numbers))
         if isinstance(node, Weights | Wrap | cp.real | cp.conj):
             return self._of(args[0])
         if kind is Sum:
@@ -78,7 +80,8 @@ class Coefficients:
             top, bottom = self._spread(args[0], node.shape), self._numbers(args[1], node.shape)
             return _beside(args[1], top.scaled(bottom, divide=True))
         if kind is cp.multiply:
-            factor, other = args if args[0].is_constant() else args[::-1]
+            is_first = args[0].is_constant() and not (node.is_constant() and _may_cancel(args[0]))
+            factor, other = args if is_first else args[::-1]
             factors = self._numbers(factor, node.shape)
             return _beside(factor, self._spread(other, node.shape).scaled(factors))
         if kind is Substitution:
@@ -174,6 +177,14 @@ def _for_each_copy(matrix: Points, size: int, is_left: bool) -> Points:
         return matrix
     copies = sp.eye_array(size // matrix.shape[1])
     return sp.kron(*((copies, matrix) if is_left else (matrix, copies)), format="csr")
+
+
+def _may_cancel(constant: cp.Expression) -> bool:
+    """Whether it is read by its addends, since a sum in it can lose more than its own rounding."""
+    kind, args = type(constant), constant.args
+    is_sum = kind is Sum or (kind is MulExpression and args[1].ndim == 1 and args[0].ndim <= 2)
+    leads_on = kind in (cp.multiply, DivExpression, AddExpression, NegExpression, *REARRANGEMENTS)
+    return all(arg.size for arg in args) and (is_sum or (leads_on and any(map(_may_cancel, args))))
 
 
 def _beside(constant: cp.Expression, product: Affine) -> Affine:

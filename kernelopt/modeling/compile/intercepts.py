@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
 
 from kernelopt.arrays import dense
 from kernelopt.form.blocks import ZERO_VECTOR, ExpansionBlock, FunctionBlock, SparseVector
@@ -27,6 +28,8 @@ AnyBlock = TypeVar("AnyBlock", FunctionBlock, ExpansionBlock)
 SAME_SUM = 1e-13
 # How far two rows may be from proportional, when an author computed each in a different way.
 SAME_ROW = 1e-10
+# Equations that only rename variables are solved in a handful of steps.
+MOST_STEPS = 50
 
 
 def completed(declaration: Declaration, form: Form) -> Form:
@@ -129,29 +132,47 @@ def _with_price_on_sum(
         if in_losses.any() or not np.allclose(-in_rows, declared, SAME_ROW, 0):
             # A derived dual knows its intercept, and here that is not the price on the sum.
             return block
-    elif not (in_rows.any() or in_losses.any()):
-        by_class = class_shares(form.A, total, involved, is_equation)
-        return replace(block, intercept_in_z=SparseVector.of(-by_class))
+        by_class = 0 * in_rows
+    else:
+        by_class, is_read = class_shares(form.A, total, involved, is_equation)
+        # Among several outputs, the others' sums can fix this one, and each has its own price.
+        if not record(block.owner).output_shape and _is_fixed(
+            form.A[is_equation & ~is_read], total
+        ):
+            block = replace(block, has_unknown_intercept=True)
     shift = None
     for row in np.flatnonzero((in_rows != 0) & is_equation):
         stands_alone = form.A.indptr[row + 1] - form.A.indptr[row] == np.count_nonzero(total)
         offset = form.b[row] - in_rows[row] * block.m[:n].sum()
         if stands_alone and abs(offset) <= SAME_SUM * abs(in_rows[row]) * np.abs(block.m).sum():
             shift = int(row)
-    in_z, in_mu = SparseVector.of(-in_rows), SparseVector.of(in_losses)
+    in_z, in_mu = SparseVector.of(-in_rows - by_class), SparseVector.of(in_losses)
     return replace(block, intercept_in_z=in_z, intercept_in_mu=in_mu, shift=shift)
 
 
 def class_shares(
     matrix: sp.csr_array, total: np.ndarray, involved: np.ndarray, is_equation: np.ndarray
-) -> np.ndarray:
-    """Each row's share in b, where a ν-SVM's dual fixes two of the classes' sums and their total.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's share in b, where a ν-SVM's dual fixes the classes' sums; and the rows so read.
 
-    The prices of the classes' sums are b + ρ and b - ρ, and that of their total is in ρ alone.
+    The prices of the classes' sums are b + ρ and b - ρ. That of their total is in ρ alone, and that
+    of their difference, which has its own share, in b alone.
     """
-    parts = np.maximum(total, 0), np.minimum(total, 0), np.abs(total)
-    plus, minus, both = (multiples(matrix, part, involved) * is_equation for part in parts)
-    return (plus + minus) / 2 * (sum(map(np.any, (plus, minus, both))) > 1)
+    parts = np.maximum(total, 0), np.minimum(total, 0), np.abs(total), total
+    if np.count_nonzero(is_equation) < 2 or not (parts[0].any() and parts[1].any()):
+        return np.zeros(is_equation.size), multiples(matrix, total, involved) != 0
+    found = np.array([multiples(matrix, part, involved) * is_equation for part in parts])
+    return (found[0] + found[1]) / 2 * (found.any(axis=1).sum() > 1), np.abs(found).sum(axis=0) > 0
+
+
+def _is_fixed(equations: sp.csr_array, total: np.ndarray) -> bool:
+    """Whether the equations fix the sum of the coefficients, so that their prices hold b."""
+    if not (equations.shape[0] and total.any()):
+        return False
+    largest = abs(equations).max(axis=1).toarray()
+    rows = sp.diags_array(1 / np.where(largest > 0, largest, 1)) @ equations
+    left = lsqr(rows.T, total, atol=SAME_SUM, btol=SAME_SUM, iter_lim=MOST_STEPS)[3]
+    return bool(left <= SAME_ROW * np.linalg.norm(total))
 
 
 def multiples(matrix: sp.csr_array, vector: np.ndarray, involved: np.ndarray) -> np.ndarray:

@@ -61,6 +61,7 @@ class _FormBuilder:
         objective = added(terms, 1)
         width = self.layout.width + 1
         costs, lost, dropped = coefficient_sums(objective.column, sense * objective.value, width)
+        dropped[0] += abs(lost[0])
         if objective.errors:
             dropped += np.bincount(objective.errors.column, objective.errors.value, width)
         self._require_finite("the objective", costs)

@@ -99,7 +99,7 @@ def _prices_on_sum(L: Lagrangian, v: Expansion) -> list[tuple[np.ndarray, cp.Exp
         involved = abs(coefs[start : start + n]).sum(axis=0) > 0
         # With one coefficient, its bounds would pass for constraints on the sum.
         row = multiples(A, own, involved) * (is_equation | (np.count_nonzero(own) > 1))
-        rows.append(row if row.any() else class_shares(A, own, involved, is_equation))
+        rows.append(row + class_shares(A, own, involved, is_equation)[0])
     blocks = np.split(np.array(rows), np.cumsum([node.size for node in nodes])[:-1], axis=1)
     return [
         (block, written(weight, node.shape))
