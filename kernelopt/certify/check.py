@@ -94,7 +94,7 @@ class Check:
     def _certificate(self) -> Certificate:
         claim, pair, sense = self.claim, self.pair, self.claim.declaration.sense
         gap, found = self._gap(), [*self._predictors(), *self._premises()]
-        if gap > self.tol and self.floor.is_zero_optimum(self._beside_constant(0.0)):
+        if gap > self.tol and self._is_zero_optimum():
             gap, found = FLOOR, [("floor", FLOOR), *found]
         else:
             found.append(("rounding", relative(self._worth_of_rounding(), self.size)))
@@ -118,6 +118,13 @@ class Check:
             self._distance(),
             FrozenMapping(dict(self._moved()), "constraint"),
         )
+
+    def _is_zero_optimum(self) -> bool:
+        """The floor reads the form, so what compiling rounded must be below it too."""
+        terms, cost = self.claim.variables.terms_at_sizes, self.claim.variables.cost
+        total = self.pair.multipliers.u.magnitude[: cost.start] @ terms[: cost.start]
+        is_exact = self._compiled.sum() <= FLOOR * (total + terms[cost].sum())
+        return bool(is_exact) and self.floor.is_zero_optimum(self._beside_constant(0.0))
 
     def _beside_constant(self, value: float) -> float:
         """How far the reported objective is from the value, beyond its constant's rounding."""

@@ -201,7 +201,9 @@ def mismatch_elsewhere(claim: Claim, sizes: np.ndarray) -> float:
         if rows.role == "declared" and not is_indirect[rows.at].any():
             written = declared.rows(rows)
             used = written < np.inf
-            errors.append(relative((written - image[rows.at])[used], terms[rows.at][used]))
+            # All of a row's coefficients may have cancelled.
+            own = np.where(terms[rows.at] > 0, terms[rows.at], terms.max())
+            errors.append(relative((written - image[rows.at])[used], own[used]))
     is_auxiliary[[*radii]] = False
     in_losses = slice(form.b.size, form.b.size + form.e.size)
     if not (form.q[is_auxiliary].any() or (side.absolute @ is_auxiliary)[in_losses].any()):

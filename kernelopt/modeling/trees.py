@@ -13,6 +13,7 @@ from kernelopt.modeling.internals import (
     MulExpression,
     Perspective,
     Power,
+    Sum,
     claim_id,
     hidden_expression,
 )
@@ -52,7 +53,8 @@ def constant_value(node: cp.Expression, part: str) -> Any:
     for parameter in node.parameters():
         if parameter.value is None:
             raise ValueError(f"the parameter {parameter.name()!r} in {part!r} has no value")
-    value = node.value
+    has_empty = bool(node.args) and not all(inner.size for inner in walk([node]))
+    value = None if has_empty else node.value
     if value is None:
         # A sum over no entries of a variable is a constant too.
         value = evaluate(node, lambda n: np.zeros(n.shape) if isinstance(n, cp.Variable) else None)
@@ -134,6 +136,8 @@ def _value_of(node: cp.Expression, known: Callable[[cp.Expression], Any]) -> Any
         return 0.0  # its constraints are checked with the others
     if isinstance(node, Leaf):
         return node.value
+    if isinstance(node, Sum | MulExpression) and not all(arg.size for arg in node.args):
+        return np.zeros(node.shape)
     value = clipped_numeric(node, [_value_of(arg, known) for arg in node.args])
     # Some atoms, such as upper_tri, give a vector for a column, which would then broadcast.
     is_misshapen = np.shape(value) != node.shape and np.size(value) == node.size

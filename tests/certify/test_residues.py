@@ -175,3 +175,40 @@ def test_a_function_with_no_regularizer_does_not_hide_in_another_part(unit):
         assert_close(solution[g](X), small.solve()[g](X), 1e-4)
     else:
         assert solution.certificate.residuals["parts"] > 1e-8
+
+
+CONSTANT_SUMS = {
+    "cumsum": lambda p: cp.cumsum(p)[2],
+    "trace": lambda p: cp.trace(cp.diag(p)),
+    "convolve": lambda p: cp.convolve(np.ones(3), p)[2],
+    "matrix": lambda p: (p @ np.ones((3, 1)))[0],
+    "scaled": lambda p: cp.sum(3 * p) / 3,
+}
+
+
+@pytest.mark.parametrize("large", [1e9, 1e16])
+@pytest.mark.parametrize("name", CONSTANT_SUMS)
+def test_a_constant_whose_terms_cancel(name, large):
+    x, p = cp.Variable(), cp.Parameter(3, value=[large, 0.1, -large])
+    with warnings.catch_warnings(action="ignore"):
+        solution = ko.Program.minimize(cost=x).subject_to(floor=x >= CONSTANT_SUMS[name](p)).solve()
+    lower, upper = solution.certificate.bounds
+    assert lower <= 0.1 <= upper
+    assert not solution.certificate.ok or solution.objective == pytest.approx(0.1, rel=1e-8)
+
+
+def test_the_dual_of_a_fit_to_centered_residuals():
+    f, H = ko.Function(KERNEL), np.eye(20) - 1 / 20
+    fit = ko.Program.minimize(loss=cp.sum_squares(H @ (f(X) - X[:, 0])), size=f.norm_squared)
+    assert_close(
+        fit.dualize().solve().objective, ko.Ridge(X, X[:, 0], kernel=KERNEL).solve().objective
+    )
+
+
+def test_a_sum_over_an_empty_group_is_zero():
+    f, nobody = ko.Function(KERNEL, outputs=2), np.zeros(20, dtype=bool)
+    fit = ko.Program.minimize(loss=cp.sum_squares(f(X) - X), size=f.norm_squared)
+    sums = cp.sum(f(X)[nobody], axis=0), X[nobody, 0] @ f(X)[nobody]
+    assert_close(
+        fit.subject_to(cap=[s <= 1 for s in sums]).solve().objective, fit.solve().objective
+    )

@@ -118,7 +118,8 @@ class Affine:
         """A product whose terms can cancel, as when it centres a column of dates."""
         sums, used = self._product(matrix, np.longdouble)
         terms = abs(self)._product(abs(matrix))[0]
-        kept = sums * (abs(sums) > RESIDUE * terms)
+        kept = sums * (abs(sums) > terms * (RESIDUE * (used != CONSTANT_COLUMN)))
+        kept = sp.csr_array(kept) if sp.issparse(kept) else kept
         lost = EPSILON * LONG_SHARE * np.bincount(self.column).max() * terms + abs(sums - kept)
         return Affine.of_matrix(kept, used).rounded().with_errors(Affine.of_matrix(lost, used))
 

@@ -15,6 +15,7 @@ from kernelopt.arrays import Points, dense
 from kernelopt.kernels.precision.rounding import entry_rounding
 from kernelopt.modeling.atoms import Evaluation, Substitution, Weights
 from kernelopt.modeling.compile.addends import Affine, added, concatenated
+from kernelopt.modeling.compile.constants import error_of, is_given
 from kernelopt.modeling.internals import (
     REARRANGEMENTS,
     AddExpression,
@@ -69,9 +70,11 @@ class Coefficients:
         if kind is Promote:
             return self._of(args[0]).taken(np.zeros(node.size, dtype=int))
         if node.is_constant():
-            numbers = self._numbers(node, node.shape)
-            if not (_may_cancel(node) and np.isfinite(numbers).all()):
-                return _beside(node, Affine.of_numbers(numbers))
+            numbers = Affine.of_numbers(self._numbers(node, node.shape))
+            if (errors := error_of(node, self.part)) is None:
+                return numbers
+            errors = errors.toarray() if sp.issparse(errors) else errors
+            return numbers.with_errors(Affine.of_numbers(np.ravel(errors, order="F")))
         if isinstance(node, Weights | Wrap | cp.real | cp.conj):
             return self._of(args[0])
         if kind is Sum:
@@ -80,8 +83,7 @@ class Coefficients:
             top, bottom = self._spread(args[0], node.shape), self._numbers(args[1], node.shape)
             return _beside(args[1], top.scaled(bottom, divide=True))
         if kind is cp.multiply:
-            is_first = args[0].is_constant() and not (node.is_constant() and _may_cancel(args[0]))
-            factor, other = args if is_first else args[::-1]
+            factor, other = args if args[0].is_constant() else args[::-1]
             factors = self._numbers(factor, node.shape)
             return _beside(factor, self._spread(other, node.shape).scaled(factors))
         if kind is Substitution:
@@ -157,18 +159,6 @@ class Coefficients:
         return concatenated(inputs).mapped(matrix.tocsr()).rounded(2)
 
 
-class Computed(cp.Constant):
-    """A constant that compiling has worked out, and so rounded."""
-
-
-def is_given(constant: cp.Expression) -> bool:
-    """Whether its entries are the program's own numbers, at most moved about or negated."""
-    if not constant.args:
-        return not isinstance(constant, Computed)
-    moves = type(constant) in REARRANGEMENTS or isinstance(constant, Promote | NegExpression)
-    return moves and all(map(is_given, constant.args))
-
-
 def _for_each_copy(matrix: Points, size: int, is_left: bool) -> Points:
     """The matrix that multiplies each column, or each row, of a flat table of that size."""
     if sp.issparse(matrix) or np.count_nonzero(matrix) < matrix.size / 2:
@@ -177,14 +167,6 @@ def _for_each_copy(matrix: Points, size: int, is_left: bool) -> Points:
         return matrix
     copies = sp.eye_array(size // matrix.shape[1])
     return sp.kron(*((copies, matrix) if is_left else (matrix, copies)), format="csr")
-
-
-def _may_cancel(constant: cp.Expression) -> bool:
-    """Whether it is read by its addends, since a sum in it can lose more than its own rounding."""
-    kind, args = type(constant), constant.args
-    is_sum = kind is Sum or (kind is MulExpression and args[1].ndim == 1 and args[0].ndim <= 2)
-    leads_on = kind in (cp.multiply, DivExpression, AddExpression, NegExpression, *REARRANGEMENTS)
-    return all(arg.size for arg in args) and (is_sum or (leads_on and any(map(_may_cancel, args))))
 
 
 def _beside(constant: cp.Expression, product: Affine) -> Affine:

@@ -151,18 +151,25 @@ def _with_price_on_sum(
 
 
 def class_shares(
-    matrix: sp.csr_array, total: np.ndarray, involved: np.ndarray, is_equation: np.ndarray
+    matrix: sp.csr_array,
+    total: np.ndarray,
+    involved: np.ndarray,
+    is_equation: np.ndarray,
+    is_balanced: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's share in b, where a ν-SVM's dual fixes the classes' sums; and the rows so read.
 
     The prices of the classes' sums are b + ρ and b - ρ. That of their total is in ρ alone, and that
-    of their difference, which has its own share, in b alone.
+    of their difference, which has its own share, in b alone. If it `is_balanced`, that difference
+    is fixed by a row that is not given.
     """
     parts = np.maximum(total, 0), np.minimum(total, 0), np.abs(total), total
-    if np.count_nonzero(is_equation) < 2 or not (parts[0].any() and parts[1].any()):
+    if np.count_nonzero(is_equation) + is_balanced < 2 or not (parts[0].any() and parts[1].any()):
         return np.zeros(is_equation.size), multiples(matrix, total, involved) != 0
     found = np.array([multiples(matrix, part, involved) * is_equation for part in parts])
-    return (found[0] + found[1]) / 2 * (found.any(axis=1).sum() > 1), np.abs(found).sum(axis=0) > 0
+    return (found[0] + found[1]) / 2 * (found.any(axis=1).sum() + is_balanced > 1), np.abs(
+        found
+    ).sum(axis=0) > 0
 
 
 def _is_fixed(equations: sp.csr_array, total: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ from kernelopt.form.cones import Cones
 from kernelopt.form.losses import Squares
 from kernelopt.modeling.atoms import Evaluation, Norm, Substitution, Weights
 from kernelopt.modeling.checks import squares_of
-from kernelopt.modeling.compile.affine import Computed, is_given
+from kernelopt.modeling.compile.constants import Computed, is_given
 from kernelopt.modeling.compile.losses import Kind, as_losses
 from kernelopt.modeling.compile.squares import is_square, unit_of_squares
 from kernelopt.modeling.conic import read_constraint

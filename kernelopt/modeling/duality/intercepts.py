@@ -72,12 +72,14 @@ def offset_of(L: Lagrangian, v: Expansion, balance: Balance | None) -> Terms | N
     if own.intercept is not None and all(id(c) in named for c, _ in own.intercept):
         pairs = [(matrix, named[id(c)]) for c, matrix in own.intercept if balance is None]
     else:
-        pairs = _prices_on_sum(L, v)
+        pairs = _prices_on_sum(L, v, balance is not None)
     offset = [matrix @ cp.vec(z, order="F") for matrix, z in pairs]
     return terms_of(cp.reshape(sum(offset), own.output_shape, order="F")) if offset else None
 
 
-def _prices_on_sum(L: Lagrangian, v: Expansion) -> list[tuple[np.ndarray, cp.Expression]]:
+def _prices_on_sum(
+    L: Lagrangian, v: Expansion, is_balanced: bool
+) -> list[tuple[np.ndarray, cp.Expression]]:
     """As the standard form finds them for a written expansion, so both sides predict alike."""
     total, coef = frozen(_total(v)), frozen(v.coef)
     unknowns = {id(variable) for variable in coef.variables()}
@@ -99,7 +101,7 @@ def _prices_on_sum(L: Lagrangian, v: Expansion) -> list[tuple[np.ndarray, cp.Exp
         involved = abs(coefs[start : start + n]).sum(axis=0) > 0
         # With one coefficient, its bounds would pass for constraints on the sum.
         row = multiples(A, own, involved) * (is_equation | (np.count_nonzero(own) > 1))
-        rows.append(row + class_shares(A, own, involved, is_equation)[0])
+        rows.append(row + class_shares(A, own, involved, is_equation, is_balanced)[0])
     blocks = np.split(np.array(rows), np.cumsum([node.size for node in nodes])[:-1], axis=1)
     return [
         (block, written(weight, node.shape))
