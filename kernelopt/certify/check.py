@@ -200,9 +200,17 @@ class Check:
 
     @cached_property
     def _errors_in_w(self) -> list[float]:
+        return self._errors_from(self._parts)
+
+    @cached_property
+    def _errors_above_floor(self) -> list[float]:
+        """For the program whose numbers are as compiled, where that is within the floor of them."""
+        return self._errors_from(parts_of(self.pair, rounding_of_form(self.pair, FLOOR)))
+
+    def _errors_from(self, parts: Parts) -> list[float]:
         """An objective with curvature k in w exceeds its minimum by k/2 · ‖w - w*‖² at least."""
         found, ball, is_proved = [], self.claim.ball, np.isfinite(self.pair.ends).all()
-        gaps = self._parts.gaps + 2 * self._factored
+        gaps = parts.gaps + 2 * self._factored
         for (own, vector, _, _), gap in zip(self.pair.blocks, gaps, strict=True):
             error = (ball.of(2 * gap if is_proved else np.inf) / vector.block.curvature).sqrt()
             found.append(float((error + own.vector_squares[vector][1].sqrt()).upper))
@@ -224,9 +232,7 @@ class Check:
 
         One with no regularizer does so by the gap of its independent part.
         """
-        for parts, error, gap, size in zip(
-            self.pair.blocks, self._errors_in_w, *self._parts, strict=True
-        ):
+        for i, (parts, gap, size) in enumerate(zip(self.pair.blocks, *self._parts, strict=True)):
             block = parts[1].block
             if not block.curvature.mid and size < np.inf:
                 found = relative(max(gap, 0.0), size)
@@ -234,8 +240,12 @@ class Check:
                     yield "floor", (found := FLOOR)
                 yield "parts", found
             if block.curvature.mid:
-                found = float(np.power(relative(error, block.square.sqrt().lower.clip(0)), 3))
-                if found > self.tol and self.floor.is_zero_function(*parts) and self._is_stationary:
+                norm = block.square.sqrt().lower.clip(0)
+                found = float(np.power(relative(self._errors_in_w[i], norm), 3))
+                if found > self.tol and (
+                    np.power(relative(self._errors_above_floor[i], norm), 3) <= self.tol
+                    or (self.floor.is_zero_function(*parts) and self._is_stationary)
+                ):
                     yield "floor", (found := FLOOR)
                 yield "distance", found
 

@@ -96,18 +96,20 @@ def objective_at_answer(claim: Claim, declared: Declared) -> float:
     return float(own if abs(own - written) <= rounding else written)
 
 
-def rounding_of_form(pair: Pair) -> np.ndarray:
+def rounding_of_form(pair: Pair, floor: float = 0.0) -> np.ndarray:
     """What it is worth, to first order, that compiling has rounded the program's numbers.
 
-    It has an entry for each row of the variables' side, and then one for each cost.
+    It has an entry for each row of the variables' side, and then one for each cost. Only
+    what exceeds the share `floor` of that row's own terms counts.
     """
     errors, x = pair.form.errors, np.abs(pair.variables.u.mid)
     assert errors is not None
     rows = np.zeros(pair.claim.variables.matrix.shape[0])
     if errors.rows is not None:
         prices = np.abs(pair.multipliers.u.mid[: errors.rows.shape[0]])
-        rows[: prices.size] = prices * (errors.rows @ np.r_[1.0, x])
-    worth = joined([rows, errors.costs[1:] * x])
+        below = floor and floor * pair.claim.variables.terms(x)[: prices.size]
+        rows[: prices.size] = prices * (errors.rows @ np.r_[1.0, x] - below).clip(0)
+    worth = joined([rows, (errors.costs[1:] - floor * np.abs(pair.form.q)).clip(0) * x])
     return np.where(np.isnan(worth), 0.0, worth)
 
 

@@ -146,6 +146,7 @@ def _holds_zero(check: Check) -> bool:
     return lower <= 0 <= upper
 
 
+@np.errstate(all="ignore")
 def _zero_size(claim: Claim) -> float:
     """What the objective's terms would be, if each variable were of its size."""
     side = claim.variables

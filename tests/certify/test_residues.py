@@ -164,6 +164,22 @@ def test_the_distance_counts_what_compiling_rounds():
     assert abs(solution.w[0] - (t[1] - t[0])) <= solution.certificate.distance
 
 
+@pytest.mark.parametrize(
+    "times",
+    [lambda c, v: c * v, lambda c, v: cp.hstack([c]) @ v, lambda c, v: cp.bmat([[c]]) @ v],
+    ids=["scalar", "vector", "matrix"],
+)
+def test_the_floor_does_not_excuse_a_factor_that_cancelled_in_compiling(times):
+    f, x = ko.Function(ko.Linear(), intercept="none"), cp.Variable(name="x")
+    price = cp.Constant(1e16) + 1 - 1e16
+    program = ko.Program.minimize(
+        size=f.norm_squared / 2, gain=cp.sum(times(price - 1e-3, f([[1.0]]))), rest=1e12 * x
+    )
+    with warnings.catch_warnings(action="ignore"):
+        solution = program.subject_to(least=x >= 1).solve()
+    assert not solution.certificate.ok or abs(solution.w[0] + 0.999) <= 2e-3
+
+
 @pytest.mark.parametrize("unit", [1e8, 1e10])
 def test_a_function_with_no_regularizer_does_not_hide_in_another_part(unit):
     f, g = (ko.Function(KERNEL, name=name) for name in "fg")

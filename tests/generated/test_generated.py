@@ -57,10 +57,15 @@ def test_the_judge_of_cones_catches_a_wrong_answer(best, verdict):
 
 
 @pytest.mark.parametrize(
-    "seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902, 26226]
+    "seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902, 26226, 28457]
 )
 def test_problems_whose_terms_cancel_beyond_float64(seed):
     assert judge.outcome(problem(seed))[0] in judge.HONEST
+
+
+@pytest.mark.parametrize("seed", [26990, 27066, 27412])
+def test_a_small_w_is_certified_though_a_bound_a_loss_or_a_cost_was_rounded(seed):
+    assert judge.outcome(problem(seed))[0] == "certified"
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,10 @@ class Affine:
             self.value, added([self.errors, more], self.size) if self.errors else more
         )
 
+    def exact(self) -> "Affine":
+        """The addends alone, for use as a bound, whose own rounding is of second order."""
+        return self._with(self.value)
+
     def rounded(self, times: int = 1) -> "Affine":
         """The same, where each addend has been rounded so many more times."""
         return self.with_errors(self._with(times * EPSILON / 2 * np.abs(self.value)))

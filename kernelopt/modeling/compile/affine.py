@@ -5,7 +5,6 @@ rearrangements are read here, and only rarer atoms are handed to it, one at a ti
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -15,7 +14,7 @@ from kernelopt.arrays import Points, dense
 from kernelopt.kernels.precision.rounding import entry_rounding
 from kernelopt.modeling.atoms import Evaluation, Substitution, Weights
 from kernelopt.modeling.compile.addends import Affine, added, concatenated
-from kernelopt.modeling.compile.constants import error_of, is_given
+from kernelopt.modeling.compile.constants import error_of
 from kernelopt.modeling.internals import (
     REARRANGEMENTS,
     AddExpression,
@@ -73,19 +72,16 @@ class Coefficients:
             numbers = Affine.of_numbers(self._numbers(node, node.shape))
             if (errors := error_of(node, self.part)) is None:
                 return numbers
-            errors = errors.toarray() if sp.issparse(errors) else errors
-            return numbers.with_errors(Affine.of_numbers(np.ravel(errors, order="F")))
+            return numbers.with_errors(Affine.of_numbers(_flat(errors, node, node.shape)))
         if isinstance(node, Weights | Wrap | cp.real | cp.conj):
             return self._of(args[0])
         if kind is Sum:
             return self._sum(node)
         if kind is DivExpression:
-            top, bottom = self._spread(args[0], node.shape), self._numbers(args[1], node.shape)
-            return _beside(args[1], top.scaled(bottom, divide=True))
+            return self._scaled(args[0], args[1], node.shape, divide=True)
         if kind is cp.multiply:
             factor, other = args if args[0].is_constant() else args[::-1]
-            factors = self._numbers(factor, node.shape)
-            return _beside(factor, self._spread(other, node.shape).scaled(factors))
+            return self._scaled(other, factor, node.shape)
         if kind is Substitution:
             return self._substitution(node)
         if kind is MulExpression and all(arg.ndim in (1, 2) for arg in args):
@@ -95,8 +91,22 @@ class Coefficients:
         return self._by_cvxpy(node)
 
     def _numbers(self, node: cp.Expression, shape: tuple[int, ...]) -> np.ndarray:
-        value = dense(constant_value(node, self.part)).reshape(node.shape)
-        return (value if value.shape == shape else np.broadcast_to(value, shape)).ravel(order="F")
+        return _flat(constant_value(node, self.part), node, shape)
+
+    def _scaled(
+        self,
+        node: cp.Expression,
+        factor: cp.Expression,
+        shape: tuple[int, ...],
+        divide: bool = False,
+    ) -> Affine:
+        affine, factors = self._spread(node, shape), self._numbers(factor, shape)
+        found = affine.scaled(factors, divide)
+        if (errors := error_of(factor, self.part)) is None:
+            return found
+        errors = _flat(errors, factor, shape)
+        errors = errors / factors / factors if divide else errors
+        return found.with_errors(abs(affine).scaled(errors).exact())
 
     def _spread(self, node: cp.Expression, shape: tuple[int, ...]) -> Affine:
         if node.shape == shape:
@@ -121,19 +131,24 @@ class Coefficients:
     def _product(self, left: cp.Expression, right: cp.Expression) -> Affine:
         factor, other = (left, right) if left.is_constant() else (right, left)
         if left.ndim == right.ndim == 1:
-            addends = _beside(factor, self._of(other).scaled(self._numbers(factor, factor.shape)))
+            addends = self._scaled(other, factor, factor.shape)
             return addends.summed(np.zeros(other.size, dtype=int), 1)
-        value = constant_value(factor, self.part)
-        matrix = (value if factor is left else value.T).reshape(-1, right.shape[0])
-        matrix = _for_each_copy(matrix, other.size, factor is left)
-        return _beside(factor, self._of(other).mapped(matrix))
+
+        def times(value: Points, affine: Affine) -> Affine:
+            matrix = (value if factor is left else value.T).reshape(-1, right.shape[0])
+            return affine.mapped(_for_each_copy(matrix, other.size, factor is left))
+
+        found = times(constant_value(factor, self.part), self._of(other))
+        if (errors := error_of(factor, self.part)) is None:
+            return found
+        return found.with_errors(times(errors, abs(self._of(other))).exact())
 
     def _substitution(self, call: Substitution) -> Affine:
         """Its matrix is the kernel's only to rounding, whereas the norm is the kernel's own."""
         (K, coef), owner = call.args, call.owner
         lost = entry_rounding(owner.kernel, call.points, owner.points, K.value)
         errors = abs(self._of(coef)).mapped(_for_each_copy(lost, coef.size, True))
-        values = self._product(K, coef).with_errors(replace(errors, errors=None))
+        values = self._product(K, coef).with_errors(errors.exact())
         return values if self.beside is None else added([values, self.beside(call)], call.size)
 
     def _rearranged(self, node: cp.Expression) -> Affine:
@@ -169,9 +184,10 @@ def _for_each_copy(matrix: Points, size: int, is_left: bool) -> Points:
     return sp.kron(*((copies, matrix) if is_left else (matrix, copies)), format="csr")
 
 
-def _beside(constant: cp.Expression, product: Affine) -> Affine:
-    """A constant that had to be worked out, such as 2γ, is taken to be rounded twice."""
-    return product if is_given(constant) else product.rounded(2)
+def _flat(value: Points, node: cp.Expression, shape: tuple[int, ...]) -> np.ndarray:
+    """A value for each of the node's entries, spread over the shape."""
+    value = np.reshape(dense(value) if sp.issparse(value) else value, node.shape)
+    return (value if value.shape == shape else np.broadcast_to(value, shape)).ravel(order="F")
 
 
 def _positions(shape: tuple[int, ...]) -> np.ndarray:
