@@ -139,6 +139,8 @@ def _value_of(node: cp.Expression, known: Callable[[cp.Expression], Any]) -> Any
     if isinstance(node, Sum | MulExpression) and not all(arg.size for arg in node.args):
         return np.zeros(node.shape)
     value = clipped_numeric(node, [_value_of(arg, known) for arg in node.args])
+    if sp.issparse(value) and not node.is_constant():
+        value = value.toarray()
     # Some atoms, such as upper_tri, give a vector for a column, which would then broadcast.
     is_misshapen = np.shape(value) != node.shape and np.size(value) == node.size
     return np.reshape(value, node.shape) if is_misshapen else value

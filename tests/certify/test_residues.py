@@ -6,6 +6,7 @@ from fractions import Fraction
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 
 import kernelopt as ko
@@ -228,3 +229,13 @@ def test_a_sum_over_an_empty_group_is_zero():
     assert_close(
         fit.subject_to(cap=[s <= 1 for s in sums]).solve().objective, fit.solve().objective
     )
+
+
+@pytest.mark.parametrize("atom", [cp.sum_squares, cp.norm1, lambda r: cp.max(cp.abs(r))])
+def test_a_sparse_mask_gives_the_fit_of_a_dense_one(atom):
+    f, mask = ko.Function(KERNEL, outputs=2), 1.0 * (X > 0)
+    got, want = (
+        ko.Program.minimize(loss=atom(cp.multiply(m, f(X) - X)), size=f.norm_squared).solve()
+        for m in (sp.csr_array(mask), mask)
+    )
+    assert_close(got.objective, want.objective)
