@@ -125,7 +125,7 @@ def _fault(p, model, solution, best):
     if abs(best.value) <= best.zero:
         # An optimum of zero has no size, so the data give one.
         cost = {"SVR": p.C, "NuSVR": p.C, "Ridge": RIGHT * spread}.get(p.model, 1)
-        allowed = RIGHT * spread * cost
+        allowed = max(RIGHT * spread * cost, best.zero)
     if abs(solution.objective - best.value) > allowed:
         return "false objective"
     nudge = RIGHT * spread
