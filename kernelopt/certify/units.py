@@ -54,7 +54,7 @@ def _set_worth(form: Form, variables: Side, multipliers: Side) -> None:
     """The amount that is worth all the objective's terms, up to the side's largest entry.
 
     A loss's μ has the amount by which its argument's own terms would change it, and a derivative
-    the size that the values give it.
+    the size that the values give it. A μ that is an intercept predicts, so it keeps its own size.
     """
     (m, n), x, u = form.A.shape, np.abs(variables.u.mid), np.abs(multipliers.u.mid)
     priced = m + form.e.size
@@ -79,3 +79,5 @@ def _set_worth(form: Form, variables: Side, multipliers: Side) -> None:
     for loss, at in form.loss_rows:
         own = slice(m + at.start, m + at.stop)
         multipliers.worth[own] = loss.hessian(variables.image.mid[own]).diagonal * rows[own]
+    for block in form.blocks:
+        multipliers.worth[m + block.intercept_in_mu.indices] = 0

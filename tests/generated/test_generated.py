@@ -57,7 +57,8 @@ def test_the_judge_of_cones_catches_a_wrong_answer(best, verdict):
 
 
 @pytest.mark.parametrize(
-    "seed", [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902, 26226, 28457, 30235]
+    "seed",
+    [1631, 3382, 9009, 10590, 14625, 20227, 20921, 21027, 23994, 24902, 26226, 28457, 30235, 33911],
 )
 def test_problems_whose_terms_cancel_beyond_float64(seed):
     assert judge.outcome(problem(seed))[0] in judge.HONEST
