@@ -34,6 +34,7 @@ class ExponentialCones(Cones):
     def interior(self) -> np.ndarray:
         return np.array([-1.0, 1.0, 1.0])
 
+    @np.errstate(all="ignore")
     def cuts(self, y: np.ndarray) -> Cuts:
         """The tangents along the rays (ρ, 1, exp ρ) that r, or t, would give; and the two faces."""
         r, s, t = y.T
