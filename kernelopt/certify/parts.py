@@ -25,23 +25,8 @@ def parts_of(pair: Pair, compiled: np.ndarray) -> Parts:
     form, side = pair.form, pair.claim.variables
     if len(pair.blocks) < 2:
         return Parts(*np.full((len(pair.blocks), 2), (pair.gap + 2 * compiled.sum(), np.inf)).T)
-    (height, width), entries = side.matrix.shape, side.matrix.tocoo()
-    # The nodes are the rows, the variables and the blocks. A row joins its variables.
-    is_link = (entries.row < side.cost.start) | (entries.row >= side.cost.stop)
-    links = [(entries.row[is_link], height + entries.col[is_link])]
-    groups = [(rows.at, rows.cones.count) for rows in form.rows]
-    groups += [(at, loss.weights.size) for loss, at in pair.losses]
-    for at, count in groups:
-        own = np.arange(at.stop - at.start)
-        links.append((at.start + own, at.start + own % count))
+    (height, width), (count, labels) = side.matrix.shape, _components(pair)
     blocks = height + width + np.arange(len(pair.blocks))
-    for node, place in zip(blocks, (*side.vectors, *side.sums), strict=True):
-        members = place.at + height * (place in side.vectors)
-        members = members if place.limit is None else np.r_[members, height + place.limit]
-        links.append((members, np.full(members.size, node)))
-    ends = [np.concatenate(end) for end in zip(*links, strict=True)]
-    graph = sp.csr_array((np.ones(ends[0].size), ends), (blocks[-1] + 1,) * 2)
-    count, labels = connected_components(graph, directed=False)
     terms = joined([pair.row_gaps, *pair.loss_gaps, pair.block_gaps, 2 * compiled])
     owners = np.r_[labels[: form.b.size + form.e.size], labels[blocks], labels[: compiled.size]]
     parts = sp.csr_array(
@@ -56,3 +41,25 @@ def parts_of(pair: Pair, compiled: np.ndarray) -> Parts:
         sizes[label] += 0.0 if norm is None else norm.magnitude
     own = sizes[labels[blocks]] if np.ptp(labels[blocks]) else np.full(blocks.size, np.inf)
     return Parts((gaps + pair.ball.of(2 * pair.moving_gap).sum()).upper, own)
+
+
+def _components(pair: Pair) -> tuple[int, np.ndarray]:
+    """The number of parts, and the part of each row, each variable and each block."""
+    form, side = pair.form, pair.claim.variables
+    (height, width), entries = side.matrix.shape, side.matrix.tocoo()
+    # A row joins its variables.
+    is_link = (entries.row < side.cost.start) | (entries.row >= side.cost.stop)
+    links = [(entries.row[is_link], height + entries.col[is_link])]
+    groups = [(rows.at, rows.cones.count) for rows in form.rows]
+    groups += [(at, loss.weights.size) for loss, at in pair.losses]
+    for at, count in groups:
+        own = np.arange(at.stop - at.start)
+        links.append((at.start + own, at.start + own % count))
+    blocks = height + width + np.arange(len(pair.blocks))
+    for node, place in zip(blocks, (*side.vectors, *side.sums), strict=True):
+        members = place.at + height * (place in side.vectors)
+        members = members if place.limit is None else np.r_[members, height + place.limit]
+        links.append((members, np.full(members.size, node)))
+    ends = [np.concatenate(end) for end in zip(*links, strict=True)]
+    graph = sp.csr_array((np.ones(ends[0].size), ends), (blocks[-1] + 1,) * 2)
+    return connected_components(graph, directed=False)
