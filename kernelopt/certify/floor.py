@@ -136,9 +136,9 @@ class Floor:
         pair, zeroed = self.pair, self.zeroed[self.pair.variables]
         terms, floors = self._terms()
         paid = [
-            float(term.magnitude)
+            term
             for own, vector, _, total in pair.blocks
-            if (term := pair.norm_terms.get(vector, pair.norm_terms.get(total))) is not None
+            if (term := pair.paid_for(vector, total)) is not None
             and not self._has_no_values(own, vector)
         ]
         free = sum(float(term.magnitude) for term in pair.norm_terms.values()) - sum(paid)

@@ -51,6 +51,11 @@ class Pair:
                 found[place] = square / (2 * place.block.ratio)
         return found
 
+    def paid_for(self, vector: Place, total: Place) -> float | None:
+        """The size of one block's norm term, on whichever side its w is; if it has one."""
+        term = self.norm_terms.get(vector, self.norm_terms.get(total))
+        return None if term is None else float(term.magnitude)
+
     @cached_property
     def objective(self) -> Ball:
         linear = self.variables.image[self.claim.variables.cost]

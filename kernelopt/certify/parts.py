@@ -37,8 +37,7 @@ def parts_of(pair: Pair, compiled: np.ndarray) -> Parts:
     for (loss, at), values in zip(pair.losses, pair.loss_terms, strict=True):
         sizes += np.bincount(labels[at][: loss.weights.size], values.magnitude, count)
     for label, (_, vector, _, total) in zip(labels[blocks], pair.blocks, strict=True):
-        norm = pair.norm_terms.get(vector, pair.norm_terms.get(total))
-        sizes[label] += 0.0 if norm is None else norm.magnitude
+        sizes[label] += pair.paid_for(vector, total) or 0.0
     own = sizes[labels[blocks]] if np.ptp(labels[blocks]) else np.full(blocks.size, np.inf)
     return Parts((gaps + pair.ball.of(2 * pair.moving_gap).sum()).upper, own)
 

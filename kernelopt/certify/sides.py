@@ -20,7 +20,7 @@ from kernelopt.certify.representer import Representer
 from kernelopt.form.cones import Cones, ZeroCones
 from kernelopt.form.losses import Condition
 from kernelopt.form.point import Point
-from kernelopt.form.standard import Form, Remainders, joined, selection, slices, stacked
+from kernelopt.form.standard import Form, joined, selection, slices, stacked
 
 STATIONARITY, DUAL_FEASIBILITY = "stationarity", "dual feasibility"
 
@@ -298,7 +298,7 @@ class RowBuilder:
 def variables_side(form: Form, point: Point, blocks: list[Representer], ball: type[Ball]) -> Side:
     """Its rows are A x + b, the losses' arguments, the expansions' c, and two that sum to q·x."""
     n, k = form.q.size, len(form.functions)
-    tails, rows = _tails(form), RowBuilder(n)
+    tails, rows = form.remainders, RowBuilder(n)
     rows.add(form.A, form.b, tails.b)
     rows.constraints += [Constraint(r.name, r.cones, r.at, True) for r in form.rows]
     for loss, at in form.loss_rows:
@@ -339,7 +339,7 @@ def multipliers_side(form: Form, point: Point, blocks: list[Representer], ball: 
     gradient = transposed(stacked(pulls, n))
     gradient.data[(gradient.indices >= m) & (gradient.indices < width - len(radii))] *= -1
     rows = RowBuilder(width)
-    rows.add(gradient, -form.q, -_tails(form).q)
+    rows.add(gradient, -form.q, -form.remainders.q)
     rows.constraints += [
         Constraint(STATIONARITY, ZeroCones(columns.shape), columns.at, True)
         for columns in form.columns
@@ -370,10 +370,6 @@ def multipliers_side(form: Form, point: Point, blocks: list[Representer], ball: 
     variables = [*(group.at for group in form.rows), *shared, slice(width - len(radii), width)]
     reported = [group.at for group in form.rows if group.role == "declared"] + shared
     return rows.side(u, vectors, sums, variables, reported)
-
-
-def _tails(form: Form) -> Remainders:
-    return form.rounding or Remainders(0 * form.q, 0 * form.b, 0 * form.e)
 
 
 def _indices(at: slice) -> np.ndarray:

@@ -91,6 +91,11 @@ class Form:
     # Of the form as it was compiled. Only the certificate reads it.
     errors: Errors | None = None
 
+    @property
+    def remainders(self) -> Remainders:
+        """The `rounding`, with zeros where none is known."""
+        return self.rounding or Remainders(0 * self.q, 0 * self.b, 0 * self.e)
+
     def value(self, variable: Any, x: np.ndarray) -> np.ndarray:
         """A CVXPY variable at x. One that the form does not hold is zero."""
         if variable.id not in self.places:

@@ -1,6 +1,5 @@
 """Add up the addends of affine expressions into the arrays of a form."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -10,7 +9,7 @@ import scipy.sparse as sp
 from kernelopt.arrays import EPSILON
 from kernelopt.arrays.sparse import CSR
 from kernelopt.balls.sums import extracted
-from kernelopt.modeling.compile.addends import CONSTANT_COLUMN, RESIDUE, Affine, added
+from kernelopt.modeling.compile.addends import CONSTANT_COLUMN, RESIDUE, Affine, added, concatenated
 from kernelopt.modeling.compile.affine import Coefficients
 
 
@@ -93,11 +92,9 @@ def piled(parts: list[Collected]) -> Collected:
 
 def errors_of(parts: list[Collected]) -> Affine | None:
     """Those of the parts, one under another."""
-    moved, size = [], 0
-    for part in parts:
-        moved += [replace(part.errors, row=part.errors.row + size)] if part.errors else []
-        size += part.counts.size
-    return added(moved, size) if moved else None
+    if not any(part.errors for part in parts):
+        return None
+    return concatenated([part.errors or added([], part.counts.size) for part in parts])
 
 
 def coefficient_sums(

@@ -167,9 +167,8 @@ def class_shares(
     if np.count_nonzero(is_equation) + is_balanced < 2 or not (parts[0].any() and parts[1].any()):
         return np.zeros(is_equation.size), multiples(matrix, total, involved) != 0
     found = np.array([multiples(matrix, part, involved) * is_equation for part in parts])
-    return (found[0] + found[1]) / 2 * (found.any(axis=1).sum() + is_balanced > 1), np.abs(
-        found
-    ).sum(axis=0) > 0
+    are_fixed = found.any(axis=1).sum() + is_balanced > 1
+    return (found[0] + found[1]) / 2 * are_fixed, np.abs(found).sum(axis=0) > 0
 
 
 def _is_fixed(equations: sp.csr_array, total: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from kernelopt.form.point import Point
-from kernelopt.form.standard import Form, Remainders, joined
+from kernelopt.form.standard import Form, joined
 from kernelopt.solving.transforms import Restore
 
 # A level is taken out only if that makes the typical datum this many times smaller.
@@ -27,7 +27,7 @@ class Centering:
             z[row] = _level(form.q, slopes)
         if not (x.any() or z.any()):
             return form, lambda point: point
-        lost = form.rounding or Remainders(0 * form.q, 0 * form.b, 0 * form.e)
+        lost = form.remainders
         b = form.b + form.A @ x + lost.b
         centered = replace(
             form,

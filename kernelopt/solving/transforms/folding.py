@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from kernelopt.balls.sums import exact_rows
 from kernelopt.form.losses import Loss
-from kernelopt.form.standard import Form, Remainders
+from kernelopt.form.standard import Form
 
 
 def folded(form: Form) -> Form:
@@ -32,7 +32,7 @@ def _with_folded(form: Form, index: int, loss: Loss) -> Form:
     own = loss.D[costs.argmin(axis=1) * count + np.arange(count)]
     D = sp.csr_array(loss.D - own[np.tile(np.arange(count), loss.shape[1])])
     D.eliminate_zeros()
-    lost = form.rounding or Remainders(0 * form.q, 0 * form.b, 0 * form.e)
+    lost = form.remainders
     q, errors = exact_rows(sp.csr_array(own.T), loss.weights, [form.q, lost.q])
     if errors.any():
         return form
